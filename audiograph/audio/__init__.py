@@ -1,0 +1,1 @@
+"""From files to windows of samples, and from samples to spectrograms."""

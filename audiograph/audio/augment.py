@@ -1,0 +1,143 @@
+"""Augmentation of cached frames (B, T, M), on their device and without a loop over clips."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import interpolate
+
+from audiograph.audio.shift import TimeShift, shift, take_steps
+from audiograph.audio.spectrogram import SILENT_POWER
+from audiograph.config.recipe import AugmentSettings
+
+HISS_BELOW_PEAK_DB = (20, 60)
+NOISE_CLIPS = 32
+
+
+class Augmented(NamedTuple):
+    frames: Tensor
+    targets: Tensor  # (B, C); a row sums to less than 1 where a clip is partly or wholly unlabelled
+    edge_frames: Tensor | None  # what the edges are built from, if not `frames`
+
+
+class Augmenter:
+    """All of a recipe's augmentation. `noise` is mel power of white noise, for frames that are mel power.
+
+    Without `noise`, frames are a pretrained network's features, and only shift, mix and time mask apply.
+    """
+
+    def __init__(self, settings: AugmentSettings, noise: Tensor | None, multi_label: bool = False) -> None:
+        self.settings, self.noise, self.multi_label = settings, noise, multi_label
+        # Offsets are drawn even with no shift, so that paired runs see the same random numbers.
+        self.time_shift = TimeShift(
+            0 if settings.shift == "none" else settings.max_shift,
+            "zeros" if settings.shift == "zeros" else "circular",
+        )
+
+    def __call__(self, frames: Tensor, targets: Tensor) -> Augmented:
+        settings = self.settings
+        if self.noise is not None:
+            frames = crop(frames, settings.crop) if settings.crop else frames
+            frames = change_speed(frames, settings.speed) if settings.speed else frames
+            frames = recolour(frames, settings.pitch, settings.gain_db)
+        frames, offsets = self.time_shift(frames)
+        if settings.mix:
+            frames, targets = mix(frames, targets, settings.mix, self.noise is not None, self.multi_label)
+        if self.noise is not None:
+            if settings.hiss or settings.hiss_only:
+                frames, targets = add_hiss(frames, targets, self.noise, settings.hiss, settings.hiss_only)
+            if settings.mel_mask or settings.low_pass:
+                frames = frames * band_mask(frames, settings.mel_mask, settings.low_pass)[:, None]
+        if settings.time_mask:
+            frames = frames * outside_span(frames, frames.shape[1], settings.time_mask)[..., None]
+        return Augmented(frames, targets, shift(frames, -offsets) if settings.stale_edges else None)
+
+
+def uniform(like: Tensor, low: float, high: float, columns: int = 1) -> Tensor:
+    """Random numbers (B, columns) for the clips of `like`."""
+    return torch.rand(len(like), columns, device=like.device) * (high - low) + low
+
+
+def steps_of(like: Tensor, dim: int) -> Tensor:
+    return torch.arange(like.shape[dim], device=like.device)
+
+
+def crop(power: Tensor, share: float) -> Tensor:
+    """Keep 5% to 100% of the window around a loud frame, as if the recording were that short."""
+    length = power.shape[1]
+    centre = (power.sum(2) / -uniform(power, 1e-6, 1, length).log()).argmax(1, keepdim=True)
+    span = length * 20 ** uniform(power, -1, 0)
+    first = centre - span * uniform(power, 0, 0.8)
+    inside = (steps_of(power, 1) >= first) & (steps_of(power, 1) <= first + span)
+    return power * (inside | (uniform(power, 0, 1) >= share))[..., None]
+
+
+def change_speed(power: Tensor, amount: float) -> Tensor:
+    """Stretch time about the loudest frame, which therefore stays in the window."""
+    anchor = power.sum(2).argmax(1, keepdim=True)
+    origin = anchor + (steps_of(power, 1) - anchor) * uniform(power, -amount, amount).exp()
+    return take_steps(power, origin.round().long() % power.shape[1])
+
+
+def recolour(power: Tensor, pitch: float, gain_db: float) -> Tensor:
+    """Shift along frequency and apply a smooth random gain per band, as one matrix product."""
+    if not pitch and not gain_db:
+        return power
+    bands = steps_of(power, 2)
+    origin = (bands + uniform(power, -pitch, pitch)).clamp(0, len(bands) - 1)
+    blend = (1 - (bands[:, None] - origin[:, None]).abs()).clamp(min=0)  # (B, M, M)
+    return power @ (blend * equaliser(power, gain_db)[:, None])
+
+
+def equaliser(power: Tensor, gain_db: float) -> Tensor:
+    knots = uniform(power, -gain_db, gain_db, 5)[:, None]
+    return 10 ** (interpolate(knots, power.shape[2], mode="linear", align_corners=True)[:, 0] / 10)
+
+
+def loudness(power: Tensor) -> Tensor:
+    return power.mean(2).amax(1, keepdim=True).clamp(min=SILENT_POWER)  # (B, 1)
+
+
+def mix(
+    frames: Tensor, targets: Tensor, share: float, is_power: bool = True, multi_label: bool = False
+) -> tuple[Tensor, Tensor]:
+    """Mix each clip with its neighbour in the batch. Power is first matched in loudness."""
+    ratio = torch.where(uniform(frames, 0, 1) < share, uniform(frames, 0, 1), 1)
+    own, other = ratio, 1 - ratio
+    if is_power:
+        level = loudness(frames)
+        own, other = own.square() / level, other.square() / level.roll(1, 0)
+    mixed = torch.addcmul(frames * own[..., None], frames.roll(1, 0), other[..., None])
+    mixed_targets = ratio * targets + (1 - ratio) * targets.roll(1, 0)
+    return mixed, (2 * mixed_targets).clamp(max=1) if multi_label else mixed_targets
+
+
+def add_hiss(
+    power: Tensor, targets: Tensor, noise: Tensor, share: float, only_share: float
+) -> tuple[Tensor, Tensor]:
+    """Lay noise from white to brown under some clips, and replace others by unlabelled noise."""
+    batch, _, bands = power.shape
+    position = steps_of(power, 2) / bands
+    slope = uniform(power, -1, 3).clamp(min=0)  # a quarter is white
+    knee = 10 ** uniform(power, -2, 0)
+    colour = (position + knee) ** -slope * (-slope * position).exp() * equaliser(power, 1)
+    colour = colour / colour.mean(1, keepdim=True)
+    alone = uniform(power, 0, 1) < only_share
+    level = loudness(power) * 10 ** (-uniform(power, *HISS_BELOW_PEAK_DB) / 10)
+    level = torch.where(alone, 1, level * (uniform(power, 0, 1) < share))
+    floor = noise.index_select(0, torch.randint(len(noise), (batch,), device=power.device))
+    return torch.addcmul(power * ~alone[..., None], floor, (level * colour)[:, None]), targets * ~alone
+
+
+def outside_span(like: Tensor, length: int, max_share: float) -> Tensor:
+    """(B, length), false over one random stretch."""
+    width = uniform(like, 0, max_share * length)
+    first = uniform(like, 0, 1) * (length - width)
+    steps = torch.arange(length, device=like.device)
+    return (steps < first) | (steps >= first + width)
+
+
+def band_mask(power: Tensor, max_share: float, low_pass_share: float) -> Tensor:
+    bands = power.shape[2]
+    cutoff = torch.where(uniform(power, 0, 1) < low_pass_share, uniform(power, 0.7, 1) * bands, bands)
+    return outside_span(power, bands, max_share) & (steps_of(power, 2) < cutoff)

@@ -1,0 +1,52 @@
+"""Finding the recordings in a folder."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+FFMPEG_SUFFIXES = {".m4a", ".mp4", ".aac", ".3gp", ".amr", ".wma", ".webm"}
+AUDIO_SUFFIXES = FFMPEG_SUFFIXES | {
+    *(".wav", ".wave", ".bwf", ".rf64", ".w64", ".flac", ".ogg", ".oga", ".opus"),
+    *(".mp3", ".aif", ".aiff", ".aifc", ".caf", ".au"),
+}
+SYSTEM_FOLDERS = {"__MACOSX", "$RECYCLE.BIN", "System Volume Information", "lost+found"}
+
+
+def find_recordings(folder: Path) -> Iterator[Path]:
+    """Audio files below `folder`, in name order. Links are followed, each folder once.
+
+    A folder that cannot be listed is yielded too, so that reading it names the cause.
+    """
+    root = folder.resolve()
+    visited = set()
+
+    def walk(current: Path) -> Iterator[Path]:
+        visited.add(current.resolve())
+        try:
+            with os.scandir(current) as listing:
+                names = sorted((entry.name, is_folder(entry)) for entry in listing)
+        except OSError:
+            yield current
+            return
+        for name, descend in names:
+            path = current / name
+            if not descend:
+                if path.suffix.lower() in AUDIO_SUFFIXES and not name.startswith("._"):
+                    yield path
+            elif not name.startswith(".") and name not in SYSTEM_FOLDERS and is_new(path):
+                yield from walk(path)
+
+    def is_new(path: Path) -> bool:
+        target = path.resolve()
+        # A link within the tree leads to what is found under its own name; one above it, back to the root.
+        leads_back = path.is_symlink() and (target.is_relative_to(root) or root.is_relative_to(target))
+        return target not in visited and not leads_back
+
+    return walk(folder)
+
+
+def is_folder(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_dir()
+    except OSError:  # a link that leads to itself
+        return False

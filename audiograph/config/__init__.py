@@ -1,0 +1,1 @@
+"""Typed recipes and command options. Nothing here imports torch."""

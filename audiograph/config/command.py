@@ -1,0 +1,88 @@
+"""Running a command: its arguments, its help and its exit status."""
+
+import io
+import os
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, get_args, get_origin, get_type_hints
+
+from pydantic.fields import FieldInfo
+
+from audiograph.config.keys import fields_of, validate
+from audiograph.config.lookup import read_recipe, shipped_recipes
+from audiograph.config.options import Options
+from audiograph.runtime.console import say
+from audiograph.runtime.errors import InputError
+
+
+def execute(run: Callable[[Any], int], arguments: Sequence[str]) -> int:
+    """Call `run` with the options that its annotation names, and return the exit status."""
+    schema: type[Options] = get_type_hints(run)["options"]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    try:
+        wants_help = {"-h", "--help"} & set(arguments)
+        values = parse(schema, [argument for argument in arguments if argument not in wants_help])
+        if wants_help:
+            print(help_text(schema, run.__globals__["__doc__"], values))
+            return 0
+        status = run(validate(schema, values))
+        sys.stdout.flush()
+        return status
+    except BrokenPipeError:  # as in `audiograph predict ... | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (InputError, OSError) as error:
+        cause = f"{error.filename}: {error.strerror}" if getattr(error, "filename", None) else str(error)  # type: ignore[union-attr]
+        say(f"error: {' '.join(cause.splitlines())}")
+        return 2
+    except KeyboardInterrupt:
+        say("interrupted; the same command continues from here")
+        return 130
+
+
+def parse(schema: type[Options], arguments: Sequence[str]) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for argument in arguments:
+        key, equals, value = argument.partition("=")
+        if not equals or key.startswith("-"):
+            raise InputError(f"arguments are key=value, not {argument!r}; for example: {schema.example}")
+        values[key] = value
+    if "recipe" in values and "recipe" in schema.model_fields:
+        return read_recipe(values["recipe"]) | values
+    return values
+
+
+def help_text(schema: type[Options], summary: str, values: dict[str, Any]) -> str:
+    fields = fields_of(schema)
+    lines = [summary, "", f"example: {schema.example}", ""]
+    if "recipe" in fields:
+        lines += [f"recipes: {', '.join(shipped_recipes())}", "Add recipe=NAME to see its values here.", ""]
+    lines.append("keys and their defaults:")
+    for key in sorted(fields, key=lambda key: (not fields[key].is_required(), "." in key)):
+        setting = f"{key}={shown(values[key]) if key in values else default_of(fields[key])}"
+        lines.append(f"  {setting:30} {meaning_of(fields[key])}")
+    return "\n".join(lines)
+
+
+def default_of(field: FieldInfo) -> str:
+    return "(required)" if field.is_required() else shown(field.default)
+
+
+def meaning_of(field: FieldInfo) -> str:
+    choices = choices_of(field.annotation)
+    return f"{field.description} [{', '.join(choices)}]" if choices else str(field.description)
+
+
+def choices_of(annotation: Any) -> list[str]:
+    if get_origin(annotation) is Literal:
+        return list(get_args(annotation))
+    return [choice for inner in get_args(annotation) for choice in choices_of(inner)]
+
+
+def shown(value: Any) -> str:
+    if isinstance(value, tuple | list | dict):
+        return ",".join(map(str, value))
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "" if value is None else str(getattr(value, "pattern", value))

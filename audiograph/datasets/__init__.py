@@ -1,0 +1,1 @@
+"""Labelled data: finding it, splitting it, and caching its frames."""

@@ -1,0 +1,94 @@
+"""From a recipe to a corpus that is ready to train on."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from audiograph.config.recipe import Recipe
+from audiograph.datasets.cache import Entry, cached_frames
+from audiograph.datasets.corpus import Clip, Corpus, Listing, Split, target_matrix
+from audiograph.datasets.folds import choose_folds, given_splits, grouped_splits
+from audiograph.datasets.listing import data_root
+from audiograph.models.classifier import AudioClassifier
+from audiograph.runtime.console import say
+from audiograph.runtime.errors import InputError
+from audiograph.runtime.files import digest, fingerprint
+
+
+def prepare_audio(
+    recipe: Recipe, listing: Listing, folds: Sequence[int] | None, make_model: Callable[[], AudioClassifier]
+) -> Corpus:
+    clips, classes = listing
+    # Splitting before decoding finds a wrong fold or a small class at once.
+    choose_folds(folds, list(split(clips, [clip.group for clip in clips], classes, recipe.data.splits)))
+    place = (recipe.data.kind, data_root(recipe.data).resolve())
+    store, entries = cached_frames(clips, place, frontend_key(recipe), make_model)
+    skipped = [
+        f"{clip.name}: {entry.error}" for clip, entry in zip(clips, entries, strict=True) if entry.error
+    ]
+    if skipped and recipe.data.kind != "folder":
+        raise InputError(f"{skipped[0]}; the official folds need every clip")
+    for message in skipped:
+        say(f"skipped {message}")
+    clips = [clip for clip, entry in zip(clips, entries, strict=True) if not entry.error]
+    entries = [entry for entry in entries if not entry.error]
+    if not clips:
+        raise InputError("none of the clips can be read")
+    groups = join_copies(clips, entries)
+    return Corpus(
+        names=[clip.name for clip in clips],
+        groups=groups,
+        classes=classes,
+        targets=target_matrix([clip.labels for clip in clips], classes),
+        splits=split(clips, groups, classes, recipe.data.splits),
+        store=store,
+        owners=np.repeat(np.arange(len(clips)), [len(entry.audible) for entry in entries]),
+        audible=np.concatenate([entry.audible for entry in entries]),
+        digest=digest(
+            [
+                (clip.name, clip.labels, clip.fold, entry.content)
+                for clip, entry in zip(clips, entries, strict=True)
+            ],
+            groups,
+        ),
+        skipped=skipped,
+    )
+
+
+def frontend_key(recipe: Recipe) -> Any:
+    """The settings on which cached frames depend."""
+    audio, encoder = recipe.audio.model_dump(exclude={"range_db"}), recipe.encoder
+    if encoder.kind != "pretrained":
+        return audio
+    from pathlib import Path
+
+    local_files = [fingerprint(path) for path in sorted(Path(encoder.name).glob("*.*"))]
+    return audio, encoder.name, encoder.frozen, local_files
+
+
+def split(
+    clips: Sequence[Clip], groups: Sequence[str], classes: Sequence[str], count: int
+) -> dict[int, Split]:
+    targets = target_matrix([clip.labels for clip in clips], classes)
+    if clips[0].fold is None:
+        return grouped_splits(targets, groups, classes, count)
+    return given_splits(np.array([clip.fold for clip in clips]), targets, classes)
+
+
+def join_copies(clips: Sequence[Clip], entries: Sequence[Entry]) -> list[str]:
+    """Group names under which clips of one group, of one file or with identical sound fall together."""
+    parent = list(range(len(clips)))
+
+    def root(index: int) -> int:
+        while parent[index] != index:
+            parent[index] = index = parent[parent[index]]
+        return index
+
+    first: dict[tuple[str, Any], int] = {}
+    for index, (clip, entry) in enumerate(zip(clips, entries, strict=True)):
+        links = [("group", clip.group), ("file", clip.source.audio)]
+        for link in links + [("sound", entry.content)] * any(entry.audible):
+            low, high = sorted((root(first.setdefault(link, index)), root(index)))
+            parent[high] = low
+    return [clips[root(index)].name for index in range(len(clips))]

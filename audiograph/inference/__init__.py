@@ -1,0 +1,1 @@
+"""Classifying recordings: windows, clips, events, output formats and resuming."""

@@ -1,0 +1,1 @@
+"""Whole models, assembled from a recipe, and their checkpoints."""

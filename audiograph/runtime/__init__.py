@@ -1,0 +1,1 @@
+"""What every command needs from its process: errors, files, the terminal, workers."""

@@ -1,0 +1,97 @@
+"""Where files live, and how they are written without risk to earlier ones."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from audiograph.runtime.errors import InputError
+
+
+def bundled(folder: str) -> Path:
+    """`recipes` or `checkpoints`: inside the package once installed, beside it in a clone."""
+    package = Path(__file__).parent.parent
+    return package / folder if (package / folder).is_dir() else package.parent / folder
+
+
+def cache_folder() -> Path:
+    from platformdirs import user_cache_path
+
+    return Path(os.environ.get("AUDIOGRAPH_CACHE") or user_cache_path("audiograph")).absolute()
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that replaces `path` only if the block completes."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{digest(path.name)}.{os.getpid()}.tmp{path.suffix}")
+    try:
+        yield scratch
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+
+
+def write_json(path: Path, content: Any) -> None:
+    write_text(path, json.dumps(content, indent=1) + "\n")
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8 (in Excel, 'CSV UTF-8')") from None
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(read_text(path))
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path} is damaged: {error}") from None
+
+
+def check_free(path: Path, overwrite: bool) -> None:
+    """Refuse, before any work is done, to write a file over an earlier one."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder; out needs a file name")
+    if path.exists() and not overwrite:
+        raise InputError(f"{path} already exists; choose another out, or add overwrite=true")
+
+
+@contextmanager
+def exclusive(lock_file: Path) -> Iterator[None]:
+    """Keep a second process from writing the same results."""
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(lock_file)
+    try:
+        lock.acquire(timeout=1)
+    except Timeout:
+        raise InputError(f"another audiograph process is writing to {lock_file.parent}") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def digest(*parts: Any) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:16]
+
+
+def fingerprint(path: Path) -> str:
+    """Changes whenever the file does: the change time catches copies that keep size and date."""
+    status = path.stat()
+    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+
+
+def readable(name: str) -> str:
+    """A name from the file system as valid text, whatever the locale made of its bytes."""
+    return name.encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")

@@ -1,0 +1,1 @@
+"""One training loop, and cross-validation around it."""

@@ -1,0 +1,88 @@
+"""Batches of a corpus on a device: cached frames or ready-made graphs."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from audiograph.audio.augment import NOISE_CLIPS, Augmenter
+from audiograph.audio.spectrogram import MelSpectrogram
+from audiograph.datasets.corpus import Corpus, FrameStore, GraphStore
+from audiograph.graph.graph import pad_graphs
+from audiograph.models.classifier import AudioClassifier, Classifier
+
+RESIDENT_SHARE = 0.4  # of a GPU's free memory
+
+
+class Batch(NamedTuple):
+    inputs: tuple[Tensor | None, ...]  # the model's arguments
+    targets: Tensor  # (B, C)
+
+
+class Examples:
+    """Indices are given on `index_device`: the GPU when the data lives there, so a step copies nothing."""
+
+    def __init__(self, corpus: Corpus, device: torch.device) -> None:
+        self.corpus, self.device = corpus, device
+        self.index_device = torch.device("cpu")
+        self.targets, self.owners = torch.from_numpy(corpus.targets), torch.from_numpy(corpus.owners)
+
+    def targets_of(self, indices: Tensor) -> Tensor:
+        return self.targets[self.owners[indices]].to(self.device, torch.float32)
+
+    def batch(self, indices: Tensor, augment: bool = False) -> Batch:
+        raise NotImplementedError
+
+
+class FrameExamples(Examples):
+    def __init__(self, corpus: Corpus, model: AudioClassifier) -> None:
+        super().__init__(corpus, model.device)
+        assert isinstance(corpus.store, FrameStore)
+        self.frames: np.ndarray | Tensor = corpus.store.open()
+        if (
+            self.device.type == "cuda"
+            and self.frames.nbytes < RESIDENT_SHARE * torch.cuda.mem_get_info(self.device)[0]
+        ):
+            self.frames = torch.tensor(self.frames, device=self.device)
+            self.targets, self.owners = self.targets.to(self.device), self.owners.to(self.device)
+            self.index_device = self.device
+        recipe, noise = model.blueprint.recipe, None
+        if isinstance(model.frontend, MelSpectrogram):
+            white = torch.randn(NOISE_CLIPS, recipe.audio.samples, generator=torch.Generator().manual_seed(0))
+            noise = model.frontend(white.to(self.device))
+            noise = noise / noise.mean()
+        self.augmenter = Augmenter(recipe.augment, noise, corpus.multi_label)
+
+    def batch(self, indices: Tensor, augment: bool = False) -> Batch:
+        if isinstance(self.frames, Tensor):
+            frames = self.frames[indices]
+        else:
+            frames = torch.from_numpy(self.frames[indices.numpy()]).to(self.device, non_blocking=True)
+        if not augment:
+            return Batch((frames,), self.targets_of(indices))
+        frames, targets, edge_frames = self.augmenter(frames, self.targets_of(indices))
+        return Batch((frames, edge_frames), targets)
+
+
+class GraphExamples(Examples):
+    def batch(self, indices: Tensor, augment: bool = False) -> Batch:
+        store = self.corpus.store
+        assert isinstance(store, GraphStore)
+        features, adjacencies = [], []
+        for index in indices.tolist():
+            x, (sources, ends) = store.features[index], store.edges[index]
+            adj = np.zeros((len(x), len(x)), np.float32)
+            adj[sources, ends] = adj[ends, sources] = 1
+            features.append(torch.from_numpy(x))
+            adjacencies.append(torch.from_numpy(adj))
+        graph = pad_graphs(features, adjacencies)
+        return Batch(tuple(part.to(self.device) for part in graph), self.targets_of(indices))
+
+
+def examples_for(corpus: Corpus, model: Classifier) -> Examples:
+    return (
+        FrameExamples(corpus, model)
+        if isinstance(model, AudioClassifier)
+        else GraphExamples(corpus, model.device)
+    )

@@ -1,0 +1,47 @@
+"""What training minimises."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from audiograph.config.recipe import Recipe
+from audiograph.graph.losses import entropy_loss, link_loss
+from audiograph.models.classifier import Output, with_nothing
+
+
+def class_loss(logits: Tensor, targets: Tensor, multi_label: bool) -> Tensor:
+    if multi_label:
+        return binary_cross_entropy_with_logits(logits, targets) * logits.shape[1]
+    completed = torch.cat([targets, 1 - targets.sum(1, keepdim=True)], dim=1)
+    return -(completed * with_nothing(logits).log_softmax(1)).sum(1).mean()
+
+
+def smoothed(targets: Tensor, amount: float) -> Tensor:
+    return targets.lerp(targets.mean(1, keepdim=True), amount)
+
+
+def losses(output: Output, targets: Tensor, recipe: Recipe, multi_label: bool) -> dict[str, Tensor]:
+    """Each term in use before weighting, and their weighted sum as `loss`."""
+    settings = recipe.loss
+    terms = {"class": class_loss(output.logits, smoothed(targets, settings.smoothing), multi_label)}
+    total = terms["class"]
+    levels = output.levels if recipe.model.pool == "diffpool" else []
+    if settings.link and levels:
+        per_level = [
+            link_loss(
+                pooled.assignment,
+                graph.adj,
+                graph.mask,
+                settings.link_form,
+                settings.adj_hop,
+                pooled.graph.adj,
+            )
+            for graph, pooled in levels
+        ]
+        terms["link"] = torch.stack(per_level).sum(0).mean()
+        total = total + settings.link * terms["link"]
+    if settings.entropy and levels:
+        per_level = [entropy_loss(pooled.assignment, graph.mask) for graph, pooled in levels]
+        terms["entropy"] = torch.stack(per_level).sum(0).mean()
+        total = total + settings.entropy * terms["entropy"]
+    return {"loss": total} | terms

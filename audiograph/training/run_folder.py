@@ -1,0 +1,90 @@
+"""A run's folder: whose it is, and what in it is finished."""
+
+import re
+import shutil
+from pathlib import Path
+from typing import Any
+
+from audiograph.config.keys import flatten
+from audiograph.config.lookup import recipe_text
+from audiograph.config.recipe import Recipe
+from audiograph.runtime.errors import InputError
+from audiograph.runtime.files import read_json, write_json, write_text
+
+FORMAT_VERSION = 1
+FINAL = -1  # stands for "all the data" where a fold number is expected
+LOCK = ".lock"
+OURS = re.compile(
+    r"fold\d+|final|run\.json|recipe\.yaml|metrics\.json|confusion\.(csv|png)|curves\.png|report\.html"
+)
+
+
+def identity(recipe: Recipe) -> dict[str, Any]:
+    """The recipe without the data's location: the same data may move."""
+    return recipe.model_dump(mode="json", exclude={"data": {"root"}})
+
+
+class FoldFolder:
+    def __init__(self, run: Path, fold: int) -> None:
+        self.path = run / ("final" if fold == FINAL else f"fold{fold}")
+        self.model = self.path / "model.safetensors"
+        self.uncalibrated = self.path / "uncalibrated.safetensors"  # the final model, until the folds are in
+        self.held_out = self.path / "heldout.safetensors"
+        self.predictions = self.path / "predictions.csv"
+        self.state = self.path / "state.safetensors"
+        self.epochs_done = self.path / "epochs_done"
+        self.history = self.path / "history.json"  # written last, so it marks the fold as finished
+
+    @property
+    def finished(self) -> bool:
+        return self.history.exists() and (self.model.exists() or self.uncalibrated.exists())
+
+
+def check_owner(run: Path, recipe: Recipe, data_digest: str | None = None) -> None:
+    """Refuse a folder that holds the results of another recipe or other data."""
+    if run.exists() and not run.is_dir():
+        raise InputError(f"out={run} is a file; it should be a folder")
+    if not has_results(run):
+        return
+    advice = "choose another out, or add overwrite=true"
+    if not (run / "run.json").exists():
+        raise InputError(f"{run} holds files that this run would replace; {advice}")
+    stored = read_json(run / "run.json")
+    if stored["format_version"] > FORMAT_VERSION:
+        raise InputError(f"{run} was written by a newer audiograph; upgrade, or {advice}")
+    theirs = flatten(identity(Recipe.model_validate(stored["recipe"])))
+    for key, ours in flatten(identity(recipe)).items():
+        if theirs[key] != ours:
+            raise InputError(f"{run} already holds a run with {key}={theirs[key]}, not {ours}; {advice}")
+    if data_digest not in (None, stored["data"]):
+        raise InputError(f"{run} already holds a run on other data or starting weights; {advice}")
+
+
+def has_results(run: Path) -> bool:
+    """A run that failed before it saved anything leaves its folder free."""
+    bookkeeping = ("run.json", "recipe.yaml") if (run / "run.json").exists() else ()
+    return any(
+        any(path.glob("*.safetensors")) if path.is_dir() else path.name not in bookkeeping
+        for path in entries(run)
+    )
+
+
+def entries(run: Path) -> list[Path]:
+    return [path for path in run.iterdir() if OURS.fullmatch(path.name)] if run.is_dir() else []
+
+
+def claim(run: Path, recipe: Recipe, data_digest: str) -> None:
+    check_owner(run, recipe, data_digest)
+    write_json(
+        run / "run.json", {"format_version": FORMAT_VERSION, "recipe": identity(recipe), "data": data_digest}
+    )
+    write_text(run / "recipe.yaml", recipe_text(recipe))
+
+
+def replace_run(run: Path, successor: Path) -> None:
+    """Swap in a finished run, leaving the user's other files alone."""
+    for path in entries(run):
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
+    for path in entries(successor):
+        path.rename(run / path.name)
+    shutil.rmtree(successor)

@@ -1,0 +1,23 @@
+# ESC-50 from scratch: a small conv frame encoder, residual graph layers and DiffPool.
+data:
+  kind: esc50
+audio:
+  range_db: 70
+model:
+  clusters: 8
+  head_dropout: 0.3
+loss:
+  smoothing: 0.1
+augment:
+  speed: 0.15
+  pitch: 2
+  gain_db: 6
+  low_pass: 0.1
+  crop: 0.15
+  mix: 0.5
+  hiss: 0.3
+  hiss_only: 0.02
+  time_mask: 0.1
+  mel_mask: 0.12
+train:
+  epochs: 120
