@@ -65,6 +65,7 @@ class Corpus:
     owners: np.ndarray  # (examples,) the item of each, ascending
     audible: np.ndarray  # (examples,)
     digest: str
+    clips: list[Clip] = field(default_factory=list)  # if the items are audio
     skipped: list[str] = field(default_factory=list)
 
     @property

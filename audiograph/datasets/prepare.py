@@ -1,6 +1,7 @@
 """From a recipe to a corpus that is ready to train on."""
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -52,6 +53,7 @@ def prepare_audio(
             ],
             groups,
         ),
+        clips=clips,
         skipped=skipped,
     )
 
@@ -61,8 +63,6 @@ def frontend_key(recipe: Recipe) -> Any:
     audio, encoder = recipe.audio.model_dump(exclude={"range_db"}), recipe.encoder
     if encoder.kind != "pretrained":
         return audio
-    from pathlib import Path
-
     local_files = [fingerprint(path) for path in sorted(Path(encoder.name).glob("*.*"))]
     return audio, encoder.name, encoder.frozen, local_files
 

@@ -4,7 +4,6 @@ from typing import Literal
 
 import torch
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy
 
 from audiograph.graph.graph import coarsen, full_precision, node_mask, off_diagonal, real_edges
 
@@ -47,10 +46,10 @@ def link_loss(
         if form == "frobenius":
             errors = (prediction - target).square()
         else:
-            # NaN becomes a number here, since the library asserts; it still shows in the class loss.
-            bounded = prediction.nan_to_num().clamp(EPSILON, 1 - EPSILON)
-            errors = binary_cross_entropy(bounded, target.nan_to_num().clamp(0, 1), reduction="none")
-        mean = real_edges(errors * off_diagonal(adj), mask).sum((1, 2)) / pairs
+            bounded = prediction.clamp(EPSILON, 1 - EPSILON)
+            errors = -torch.lerp((1 - bounded).log(), bounded.log(), target)
+        counted = mask[:, :, None] & mask[:, None, :] & off_diagonal(adj)
+        mean = (errors * counted).sum((1, 2)) / pairs
         return root(mean) if form == "frobenius" else mean
 
 
@@ -59,7 +58,7 @@ def predicted_links(assignment: Tensor, adj_hop: int = 1) -> Tensor:
     for _ in range(adj_hop - 1):
         power = power @ together
         total = total + power
-    return total.clamp(max=1)
+    return total.clamp(max=1) if adj_hop > 1 else total
 
 
 def root(mean_square: Tensor) -> Tensor:

@@ -65,8 +65,8 @@ class Classifier(nn.Module):
     def device(self) -> torch.device:
         return self.output.weight.device
 
-    def classify(self, graph: Graph) -> Output:
-        embedding, levels = self.graph_encoder(*graph)
+    def classify(self, graph: Graph, assign_x: Tensor | None = None) -> Output:
+        embedding, levels = self.graph_encoder(*graph, assign_x)
         return Output(self.output(self.head(embedding)).float(), embedding, levels)
 
 
@@ -107,10 +107,12 @@ class AudioClassifier(Classifier):
     def audible(self, frames: Tensor) -> Tensor:
         return audible_frames(self.frame_encoder.frame_peaks(frames), self.blueprint.recipe.audio.range_db)
 
-    def connect(self, nodes: Nodes) -> Graph:
+    def connect(self, nodes: Nodes, temporal: str | None = None) -> Graph:
         edges, mask = self.blueprint.recipe.edges, node_mask(nodes.x, None)
-        radius = 0 if edges.temporal == "none" else edges.radius
-        adj = temporal_edges(mask, radius, edges.temporal == "ring", edges.weighted)
+        temporal = temporal or edges.temporal
+        adj = temporal_edges(
+            mask, 0 if temporal == "none" else edges.radius, temporal == "ring", edges.weighted
+        )
         if edges.neighbours:
             adj = torch.maximum(
                 adj, similarity_edges(nodes.x, edges.neighbours, nodes.audible, edges.weighted)

@@ -11,9 +11,11 @@ from matplotlib.ticker import MaxNLocator
 
 from audiograph.reports.pages import png, render, styled, write_bytes
 from audiograph.runtime.console import say
-from audiograph.runtime.files import write_text
+from audiograph.runtime.errors import InputError
+from audiograph.runtime.files import check_free, write_json, write_text
 from audiograph.runtime.spreadsheet import write_csv
 from audiograph.training.crossval import RunResult
+from audiograph.training.evaluation import Evaluation
 from audiograph.training.loop import History
 from audiograph.training.run_folder import FINAL, FoldFolder
 
@@ -91,4 +93,27 @@ def announce_run(result: RunResult, to_stdout: bool) -> int:
     if to_stdout:
         folds = {fold: {"accuracy": part["accuracy"]} for fold, part in figures["folds"].items()}
         print(json.dumps({"accuracy": figures["accuracy"], "folds": folds, "out": str(result.folder)}))
+    return 1 if figures["skipped"] else 0
+
+
+def check_evaluation_free(out: Path | None, overwrite: bool) -> None:
+    if out is None:
+        return
+    if (out / "run.json").exists() or out.is_file():
+        raise InputError(f"out={out} is a training run or a file; evaluate needs a folder of its own")
+    for name in ("metrics.json", "predictions.csv", "confusion.csv", "confusion.png", "report.html"):
+        check_free(out / name, overwrite)
+
+
+def publish_evaluation(evaluation: Evaluation, out: Path | None) -> int:
+    """Write or print the evaluation, and return the exit status."""
+    figures = evaluation.metrics
+    say(f"accuracy {figures['accuracy']:.1%} on {figures['clips']} clips")
+    if out is None:
+        print(json.dumps(figures, indent=1))
+    else:
+        draw_scorecard(out, "Evaluation", figures, evaluation.confusion, {})
+        write_csv(out / "predictions.csv", evaluation.predictions)
+        write_json(out / "metrics.json", figures)
+        say(f"report: {out / 'report.html'}")
     return 1 if figures["skipped"] else 0

@@ -36,7 +36,7 @@ def progress(title: str, total: float, done: float = 0) -> Iterator[Callable[[fl
 
     def log(amount: float) -> None:
         nonlocal logged
-        if amount > done and time.monotonic() - logged >= LOG_INTERVAL_SECONDS:
+        if done < amount < total and time.monotonic() - logged >= LOG_INTERVAL_SECONDS:
             logged = time.monotonic()
             left = (logged - started) * (total - amount) / (amount - done)
             say(f"{title}: {amount / total:.0%}, about {duration(left)} left")

@@ -77,9 +77,9 @@ def note_progress(folder: FoldFolder, epochs_done: int) -> None:
     folder.epochs_done.write_text(str(epochs_done))
 
 
-def estimate_seconds(jobs: Sequence[FoldJob]) -> float:
+def estimate_seconds(jobs: Sequence[FoldJob], threads: int) -> float:
     """Time a few steps of the first of these like jobs, and extend that to all their remaining epochs."""
-    with torch_threads(jobs[0].threads):
+    with torch_threads(threads):
         trainer = jobs[0].trainer()
         indices, timings = trainer.batches(0)[0], []
         for step in range(TIMED_STEPS):

@@ -11,6 +11,7 @@ from audiograph.models.classifier import Classifier
 
 MUON_LR_FACTOR = 5
 MUON_MIN_SIDE = 16
+BFLOAT16_PAYS_FROM = 2**14  # entries of a matrix
 MOMENTUM = 0.95
 NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
 WARM_UP = 0.08
@@ -34,8 +35,9 @@ class Muon(torch.optim.Optimizer):
                 if not state:
                     state["momentum"] = torch.zeros_like(weight)
                 update = weight.grad.lerp(state["momentum"].lerp_(weight.grad, 1 - MOMENTUM), MOMENTUM)
+                dtype = self.dtype if weight.numel() >= BFLOAT16_PAYS_FROM else torch.float32
                 rows = update.movedim(1, -1)  # the order in memory of a channels-last kernel
-                direction = orthogonalise(rows.flatten(1).to(self.dtype)).reshape(rows.shape).movedim(-1, 1)
+                direction = orthogonalise(rows.flatten(1).to(dtype)).reshape(rows.shape).movedim(-1, 1)
                 weight.mul_(1 - group["lr"] * group["weight_decay"]).sub_(direction, alpha=group["lr"])
 
 

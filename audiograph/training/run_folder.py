@@ -69,8 +69,8 @@ def has_results(run: Path) -> bool:
     )
 
 
-def entries(run: Path) -> list[Path]:
-    return [path for path in run.iterdir() if OURS.fullmatch(path.name)] if run.is_dir() else []
+def entries(run: Path, ours: re.Pattern[str] = OURS) -> list[Path]:
+    return [path for path in run.iterdir() if ours.fullmatch(path.name)] if run.is_dir() else []
 
 
 def claim(run: Path, recipe: Recipe, data_digest: str) -> None:
@@ -81,10 +81,10 @@ def claim(run: Path, recipe: Recipe, data_digest: str) -> None:
     write_text(run / "recipe.yaml", recipe_text(recipe))
 
 
-def replace_run(run: Path, successor: Path) -> None:
+def replace_run(run: Path, successor: Path, ours: re.Pattern[str] = OURS) -> None:
     """Swap in a finished run, leaving the user's other files alone."""
-    for path in entries(run):
+    for path in entries(run, ours):
         shutil.rmtree(path) if path.is_dir() else path.unlink()
-    for path in entries(successor):
+    for path in entries(successor, ours):
         path.rename(run / path.name)
     shutil.rmtree(successor)

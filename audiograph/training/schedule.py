@@ -27,10 +27,10 @@ class Resources(NamedTuple):
 
 def resources_for(options: Experiment, jobs: int) -> Resources:
     """`jobs` counts the finished ones too: threads change rounding, so a resumed run must get the same number."""
-    if (ranks := current_ranks()).count > 1:
+    if current_ranks().count > 1:
         return Resources(options.device, options.threads or torch.get_num_threads(), 1, None)
     device = choose_device(options.device)
-    threads = options.threads or max(1, usable_cores() // (jobs * ranks.count))
+    threads = options.threads or max(1, usable_cores() // jobs)
     gpus = torch.cuda.device_count() if device.index is None else 1
     workers = options.workers or (gpus if device.type == "cuda" else max(1, usable_cores() // threads))
     return Resources(options.device, threads, min(workers, jobs), options.cluster)

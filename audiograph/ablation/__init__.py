@@ -1,0 +1,1 @@
+"""Grids of training runs, time-shift probes, and paired statistics."""
