@@ -140,9 +140,9 @@ class ExplainOptions(UsesCheckpoint):
     input: Location
     """The recording."""
     start: Annotated[float, Field(ge=0)] | None = None
-    """Second at which the stretch begins (default: the most confident window)."""
+    """Second at which the stretch begins (default: the whole file)."""
     end: Positive | None = None
-    """Second at which it ends; at most one window is shown."""
+    """Second at which it ends. Of a long stretch, the most confident window is shown."""
     channel: Channel | None = None
     """Channel to listen to, from 1 (default: a mix of all)."""
     out: Location | None = None

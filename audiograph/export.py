@@ -1,0 +1,22 @@
+"""Write a model as ONNX, from waveform to scores."""
+
+import sys
+
+from audiograph.config.blueprint import checkpoint_path
+from audiograph.config.command import execute
+from audiograph.config.options import ExportOptions
+from audiograph.runtime.console import say
+from audiograph.runtime.files import check_free
+
+
+def run(options: ExportOptions) -> int:
+    check_free(options.out, options.overwrite)
+    from audiograph.models.onnx_export import export_checkpoint
+
+    export_checkpoint(checkpoint_path(options.checkpoint), options.out)
+    say(f"written to {options.out}")
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(execute(run, sys.argv[1:]))

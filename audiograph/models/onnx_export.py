@@ -1,0 +1,90 @@
+"""Exporting a model to ONNX, from waveform to scores."""
+
+import json
+import logging
+import warnings
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from audiograph.config.blueprint import Blueprint
+from audiograph.models.checkpoint import load_audio_checkpoint
+from audiograph.models.classifier import AudioClassifier
+from audiograph.runtime.errors import InputError, require_extra
+from audiograph.runtime.files import atomic
+
+TOLERANCE = 1e-3
+
+
+class Exported(nn.Module):
+    def __init__(self, model: AudioClassifier) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, waveform: Tensor) -> tuple[Tensor, Tensor]:
+        scores, embedding = self.model.hear(waveform)
+        return scores, embedding
+
+
+def check_exportable(blueprint: Blueprint) -> None:
+    if blueprint.recipe.model.pool == "eigenpool":
+        raise InputError("an EigenPooling model cannot be exported: ONNX has no eigendecomposition")
+    if blueprint.backbone:
+        raise InputError(
+            "a model with a pretrained encoder cannot be exported: its filter banks run outside torch"
+        )
+
+
+def export_onnx(model: AudioClassifier, out: Path) -> None:
+    """The file appears only after onnxruntime has reproduced the model's scores."""
+    check_exportable(model.blueprint)
+    require_extra("onnx", "onnx", "onnxscript", "onnxruntime")
+    import onnx
+    import onnxruntime
+
+    blueprint, audio = model.blueprint, model.blueprint.recipe.audio
+    waveform = trial_waveforms(audio.samples)
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):
+        program = torch.onnx.export(
+            Exported(model).eval(),
+            (waveform[:2],),
+            input_names=["waveform"],
+            output_names=["scores", "embedding"],
+            dynamic_shapes=({0: "batch"},),
+            verbose=False,
+        )
+    assert program is not None
+    proto = program.model_proto
+    for node in proto.graph.node:
+        node.ClearField("metadata_props")  # stack traces, with the paths of this machine
+    metadata = {
+        "classes": json.dumps(blueprint.classes),
+        "sample_rate": str(audio.sample_rate),
+        "samples": str(audio.samples),
+        "fill": audio.fill,
+        "multi_label": json.dumps(blueprint.multi_label),
+    }
+    onnx.helper.set_model_props(proto, metadata)
+    content = proto.SerializeToString()
+    session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
+    gap = np.abs(
+        session.run(["scores"], {"waveform": waveform.numpy()})[0] - model.hear(waveform).scores.numpy()
+    ).max()
+    if not gap <= TOLERANCE:
+        raise InputError(f"the exported model's scores differ by {gap:.2g}, so it was not written")
+    with atomic(out) as scratch:
+        scratch.write_bytes(content)
+
+
+def trial_waveforms(samples: int) -> Tensor:
+    """Swelling noise, a burst amid silence, and silence."""
+    noise = torch.randn(samples, generator=torch.Generator().manual_seed(0)) / 10
+    position = torch.linspace(0, 1, samples)
+    return torch.stack([noise * position.square(), noise * ((position - 0.4).abs() < 0.15), noise * 0])
+
+
+def export_checkpoint(checkpoint: Path, out: Path) -> None:
+    export_onnx(load_audio_checkpoint(checkpoint).for_inference(), out)

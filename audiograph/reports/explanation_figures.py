@@ -1,0 +1,181 @@
+"""The pictures of `explain`."""
+
+from typing import Any
+
+import librosa
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Arc
+
+from audiograph.inference.explanation import Explanation, Grouping
+from audiograph.reports.pages import PALETTE, png, styled
+
+MAX_LETTERED_NODES = 50
+
+
+def group_colour(index: int) -> str:
+    return PALETTE[index % len(PALETTE)]
+
+
+def group_name(index: int) -> str:
+    return chr(ord("A") + index % 26) + str(index // 26 or "")
+
+
+def headline(explanation: Explanation) -> str:
+    prediction = explanation.prediction
+    return f"{prediction.label} ({prediction.confidence:.0%})" if prediction.label else "nothing heard"
+
+
+def node_edges(explanation: Explanation) -> np.ndarray:
+    """The seconds at which nodes begin and end, (N + 1,)."""
+    return explanation.window.start + np.linspace(0, explanation.audio.window, len(explanation.temporal) + 1)
+
+
+def draw_edges(axes: Axes, explanation: Explanation) -> None:
+    edges = node_edges(explanation)
+    centres = (edges[1:] + edges[:-1]) / 2
+    faintness = min(1, 100 / max(1, np.count_nonzero(explanation.similarity) / 2)) ** 0.5
+    for adjacency, colour, half in (
+        (explanation.similarity, "#57606a", 0),
+        (explanation.temporal, "#000000", 180),
+    ):
+        for first, second in np.argwhere(np.triu(adjacency) > 0.01):
+            span = (second - first) / len(centres)
+            height = 2 * span**0.6 if half == 0 else 0.12 + 0.3 * span
+            style: dict[str, Any] = {"color": colour, "linewidth": 0.9}
+            style["alpha"] = min(1, float(adjacency[first, second])) * (1 if half else 0.7 * faintness)
+            centre = ((centres[first] + centres[second]) / 2, 0)
+            axes.add_patch(
+                Arc(centre, centres[second] - centres[first], height, theta1=half, theta2=half + 180, **style)
+            )
+    colours = np.full(len(centres), "#57606a")
+    for index, group in enumerate(explanation.levels[0].groups if explanation.levels else []):
+        colours[group.nodes] = group_colour(index)
+    axes.scatter(centres, np.zeros(len(centres)), min(45, 1500 / len(centres)), colours.tolist(), zorder=3)
+    axes.set_ylim(-0.25, 1.02)
+    axes.set_yticks([-0.12, 0.5], ["Time\nedges", "Similarity\nedges"])
+    plain(axes)
+
+
+def draw_spectrogram(axes: Axes, explanation: Explanation) -> None:
+    audio, edges = explanation.audio, node_edges(explanation)
+    extent = (edges[0], edges[-1], 0, audio.mels)
+    limit = audio.range_db / 40
+    axes.imshow(
+        explanation.spectrogram.T,
+        "magma",
+        aspect="auto",
+        origin="lower",
+        extent=extent,
+        vmin=-limit,
+        vmax=limit,
+    )
+    hertz = librosa.mel_frequencies(audio.mels + 2, fmin=audio.low_hz, fmax=audio.top_hz)[1:-1]
+    marks = [mark for mark in (500, 1000, 2000, 4000, 8000, 16000, 32000) if hertz[0] <= mark <= hertz[-1]]
+    axes.set_yticks(
+        np.interp(marks, hertz, np.arange(audio.mels) + 0.5), [f"{mark / 1000:g} kHz" for mark in marks]
+    )
+
+
+def draw_groups(axes: Axes, explanation: Explanation, number: int) -> None:
+    edges = node_edges(explanation)
+    for index, group in enumerate(explanation.levels[number].groups):
+        for run in group.runs:
+            start, end = edges[run[0]], edges[run[-1] + 1]
+            axes.axvspan(start, end, facecolor=group_colour(index), edgecolor="white", linewidth=0.5)
+            if len(run) * MAX_LETTERED_NODES >= len(edges):
+                axes.text(
+                    (start + end) / 2,
+                    0.45,
+                    group_name(index),
+                    color="white",
+                    ha="center",
+                    va="center",
+                    weight="bold",
+                )
+    axes.set_yticks([0.5], [f"Level {number + 1}" if len(explanation.levels) > 1 else "Groups"])
+    plain(axes)
+
+
+def plain(axes: Axes) -> None:
+    axes.spines[:].set_visible(False)
+    axes.tick_params(length=0)
+
+
+def draw_timeline(figure: Any, explanation: Explanation) -> None:
+    levels = len(explanation.levels)
+    rows = figure.subplots(2 + levels, sharex=True, height_ratios=[5, 6] + [1] * levels)
+    draw_edges(rows[0], explanation)
+    draw_spectrogram(rows[1], explanation)
+    for number in range(levels):
+        draw_groups(rows[2 + number], explanation, number)
+    rows[-1].set_xlabel("Seconds")
+    rows[-1].ticklabel_format(axis="x", useOffset=False)
+
+
+def draw_pooled_graph(axes: Axes, level: Grouping) -> None:
+    angles = np.pi / 2 - 2 * np.pi * np.arange(len(level.groups)) / len(level.groups)
+    places = np.column_stack([np.cos(angles), np.sin(angles)]) * (len(angles) > 1)
+    between = np.triu(level.adjacency, 1)
+    for pair in np.argwhere(between > 0.01):
+        axes.plot(
+            *places[pair].T,
+            color="#8c959f",
+            linewidth=0.5 + 4 * between[tuple(pair)] / between.max(),
+            zorder=1,
+        )
+    sizes = np.array([len(group.nodes) for group in level.groups])
+    colours = [group_colour(index) for index in range(len(sizes))]
+    axes.scatter(places[:, 0], places[:, 1], 130 + 1100 * sizes / sizes.sum(), colours, zorder=2)
+    for index, (x, y) in enumerate(places):
+        axes.text(x, y, group_name(index), color="white", ha="center", va="center_baseline", weight="bold")
+    axes.set(xlim=(-1.4, 1.4), ylim=(-1.4, 1.4), aspect="equal")
+    axes.axis("off")
+
+
+def draw_bars(axes: Axes, names: list[str], values: list[float], colours: Any, form: str) -> None:
+    bars = axes.barh(range(len(names)), [100 * value for value in values], color=colours, tick_label=names)
+    axes.bar_label(bars, fmt=form, padding=2)
+    axes.invert_yaxis()
+    axes.margins(x=0.25)
+    axes.set_xticks([])
+    plain(axes)
+
+
+@styled()
+def timeline_figure(explanation: Explanation, inches: float) -> bytes:
+    figure = Figure((inches, 2.9 + inches / 9 + 0.25 * len(explanation.levels)))
+    draw_timeline(figure, explanation)
+    return png(figure, dpi=200)
+
+
+@styled()
+def pooled_figure(level: Grouping) -> bytes:
+    figure = Figure((2.4, 2.4))
+    draw_pooled_graph(figure.subplots(), level)
+    return png(figure, dpi=200)
+
+
+@styled()
+def poster_figure(explanation: Explanation) -> bytes:
+    """Everything in one picture."""
+    rows = max(1, len(explanation.levels))
+    figure = Figure((9, 3.8 + 1.9 * rows))
+    figure.suptitle(f"{explanation.name}: {headline(explanation)}", weight="bold", fontsize=12)
+    above, below = figure.subfigures(2, height_ratios=(3.6, 1.9 * rows))
+    draw_timeline(above, explanation)
+    grid = below.subplots(rows, 3, squeeze=False)
+    top = explanation.prediction.top
+    draw_bars(grid[0, 2], [name for name, _ in top], [score for _, score in top], "#57606a", "%.0f%%")
+    grid[0, 2].set_title("Top classes")
+    for (left, middle, _), level in zip(grid, explanation.levels, strict=False):
+        draw_pooled_graph(left, level)
+        left.set_title("Pooled graph")
+        indices = range(len(level.groups))
+        drops = [group.drop for group in level.groups]
+        draw_bars(middle, list(map(group_name, indices)), drops, list(map(group_colour, indices)), "%.1f")
+        middle.set_title("Points lost when a group is silenced")
+    for unused in (*grid[1:, 2], *grid[len(explanation.levels) :, :2].flat):
+        unused.axis("off")
+    return png(figure)
