@@ -11,9 +11,9 @@ from audiograph.runtime.files import check_free
 
 def run(options: ExportOptions) -> int:
     check_free(options.out, options.overwrite)
-    from audiograph.models.onnx_export import export_checkpoint
+    from audiograph.models.onnx_export import export_onnx
 
-    export_checkpoint(checkpoint_path(options.checkpoint), options.out)
+    export_onnx(checkpoint_path(options.checkpoint), options.out)
     say(f"written to {options.out}")
     return 0
 

@@ -4,13 +4,14 @@ data:
 audio:
   range_db: 70
 model:
-  clusters: 8
+  clusters: 4
+  weigh_readout: true
   head_dropout: 0.3
 loss:
   smoothing: 0.1
 augment:
-  speed: 0.15
-  pitch: 2
+  speed: 0.3
+  pitch: 4
   gain_db: 6
   low_pass: 0.1
   crop: 0.15

@@ -16,4 +16,4 @@ model:
 loss:
   link: 1
 train:
-  epochs: 30
+  epochs: 20

@@ -28,12 +28,15 @@ class MelSpectrogram(nn.Module):
         self.register_buffer("taper", torch.hann_window(audio.fft), persistent=False)
 
     def forward(self, waveform: Tensor) -> Tensor:
-        margin = self.fft - self.hop
-        before = waveform[:, waveform.shape[1] - margin // 2 :]
-        wrapped = torch.cat([before, waveform, waveform[:, : margin - margin // 2]], dim=1)
-        spectrum = torch.view_as_real(torch.fft.rfft(wrapped.unfold(1, self.fft, self.hop) * self.taper))
+        frames = self.wrap(waveform).unfold(1, self.fft, self.hop)
+        spectrum = torch.view_as_real(torch.fft.rfft(frames * self.taper))
         squares = spectrum.square()
         return (squares[..., 0] + squares[..., 1]) @ self.bank
+
+    def wrap(self, waveform: Tensor) -> Tensor:
+        margin = self.fft - self.hop
+        before = waveform[:, waveform.shape[1] - margin // 2 :]
+        return torch.cat([before, waveform, waveform[:, : margin - margin // 2]], dim=1)
 
 
 def mel_bank(audio: AudioSettings) -> Tensor:
@@ -44,6 +47,7 @@ def mel_bank(audio: AudioSettings) -> Tensor:
         bank = librosa.filters.mel(
             sr=audio.sample_rate, n_fft=audio.fft, n_mels=audio.mels, fmin=audio.low_hz, fmax=audio.top_hz
         )
+    bank[:, :2] = 0  # a recorder's constant offset reaches these two bins and no others
     return torch.from_numpy(bank).T.contiguous()
 
 

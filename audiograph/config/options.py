@@ -114,7 +114,7 @@ class PredictOptions(Compute, Decision, UsesCheckpoint):
     format: Annotated[Format, AnyCase] | None = None
     """Output format (default: jsonl if `out` ends so, else csv)."""
     batch_size: Annotated[int, Field(ge=1, le=1024)] | None = None
-    """Windows scored at once (default: 8 on a CPU, 128 on a GPU)."""
+    """Windows scored at once (default: 4 or 8 on a CPU, 128 on a GPU)."""
     cluster: str | None = None
     """Address of a Ray cluster to spread the files over."""
 

@@ -81,9 +81,9 @@ class EncoderSettings(Section):
     """What turns frames into nodes."""
     stack: Count = 1
     """identity, pretrained: neighbouring frames joined into one node."""
-    channels: Annotated[tuple[Width, ...], Commas, Field(min_length=1)] = (32, 48, 48, 96, 96, 128)
+    channels: Annotated[tuple[Width, ...], Commas, Field(min_length=1)] = (32, 48, 48, 64, 64, 128)
     """conv: channels of each layer."""
-    time_strides: Annotated[tuple[Width, ...], Commas] = (4, 2, 1, 2, 1, 1)
+    time_strides: Annotated[tuple[Width, ...], Commas] = (4, 2, 1, 1, 1, 1)
     """conv: stride of each layer along time."""
     mel_strides: Annotated[tuple[Width, ...], Commas] = (2, 2, 1, 2, 1, 2)
     """conv: stride of each layer along frequency."""
@@ -145,6 +145,8 @@ class ModelSettings(Section):
         tuple[Annotated[Literal["max", "mean", "sum"], AnyCase], ...], Commas, Field(min_length=1)
     ] = ("max", "mean")
     """Summaries of a level's nodes."""
+    weigh_readout: bool = False
+    """Weight the clusters by their mass in the mean and sum readouts."""
     all_levels: bool = True
     """Read out every level, not only the last."""
     head: Annotated[tuple[Width, ...], Commas] = ()

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from audiograph.graph.graph import node_mask
 
 Statistic = Literal["max", "mean", "sum"]
+TIE_BREAK = 1e-6
 
 
 class StatisticsReadout(nn.Module):
@@ -17,16 +18,18 @@ class StatisticsReadout(nn.Module):
         self.statistics = tuple(statistics)
         self.out_features = features * len(statistics)
 
-    def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
+    def forward(self, x: Tensor, mask: Tensor | None = None, mass: Tensor | None = None) -> Tensor:
+        """`mass` (B, N) weights the nodes in the mean and the sum."""
         real = node_mask(x, mask)[..., None]
-        return torch.cat([summarise(x, real, statistic) for statistic in self.statistics], dim=1)
+        weights = real if mass is None else real * mass[..., None]
+        return torch.cat([summarise(x, real, weights, statistic) for statistic in self.statistics], dim=1)
 
 
-def summarise(x: Tensor, real: Tensor, statistic: Statistic) -> Tensor:
+def summarise(x: Tensor, real: Tensor, weights: Tensor, statistic: Statistic) -> Tensor:
     if statistic == "max":
         return torch.where(real, x, -torch.inf).max(1).values
-    total = (x * real).sum(1)
-    return total if statistic == "sum" else total / real.sum(1)
+    total = (x * weights).sum(1)
+    return total if statistic == "sum" else total / weights.sum(1)
 
 
 class Set2Set(nn.Module):
@@ -70,6 +73,8 @@ class SortPool(nn.Module):
 
 def sorted_nodes(x: Tensor, mask: Tensor, keep: int) -> Tensor:
     """(B, keep, F), filled with zeros where a graph has fewer nodes."""
-    order = x[..., -1].masked_fill(~mask, -torch.inf).topk(min(keep, x.shape[1]), dim=1).indices
+    # After a ReLU many nodes tie at zero, so the other features break ties instead of node order.
+    key = x[..., -1] + TIE_BREAK * x.mean(2)
+    order = key.masked_fill(~mask, -torch.inf).topk(min(keep, x.shape[1]), dim=1).indices
     kept = (x * mask[..., None]).gather(1, order[..., None].expand(-1, -1, x.shape[2]))
     return nn.functional.pad(kept, (0, 0, 0, keep - kept.shape[1]))

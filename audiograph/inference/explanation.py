@@ -9,11 +9,13 @@ from torch import Tensor
 from audiograph.audio.reading import Source
 from audiograph.audio.spectrogram import MelSpectrogram, log_level
 from audiograph.audio.windows import Window, read_windows
+from audiograph.config.blueprint import checkpoint_path
 from audiograph.config.options import Decision, ExplainOptions
 from audiograph.config.recipe import AudioSettings
 from audiograph.graph.graph import coarsen
 from audiograph.inference.predictor import Predictor
 from audiograph.inference.results import Prediction, ScoredWindow
+from audiograph.models.checkpoint import load_audio_checkpoint
 from audiograph.models.classifier import Nodes
 from audiograph.runtime.errors import AudioError, InputError
 from audiograph.runtime.files import readable
@@ -62,8 +64,8 @@ def explain(options: ExplainOptions) -> Explanation:
         window = choose_window(predictor, options)
     except AudioError as error:
         raise InputError(f"{options.input} {error}") from None
-    model, audio = predictor.model, predictor.audio
-    scores, embedding = (part[0] for part in predictor.score(window.samples[None]))
+    model, audio = load_audio_checkpoint(checkpoint_path(options.checkpoint)).for_inference(), predictor.audio
+    scores, embedding = (part[0] for part in predictor.engine.score(window.samples[None]))
     prediction = predictor.judge.predict(
         ScoredWindow(window.start, window.end, scores, embedding), Decision(top_k=TOP_CLASSES)
     )
@@ -121,5 +123,5 @@ def drop_without(predictor: Predictor, window: Window, inside: np.ndarray, score
     gain = np.convolve(np.pad(kept, len(taper), "edge"), taper / taper.sum(), "same")[
         len(taper) : -len(taper)
     ]
-    remaining, _ = predictor.score((window.samples * gain).astype(np.float32)[None])
+    remaining, _ = predictor.engine.score((window.samples * gain).astype(np.float32)[None])
     return float(scores.max() - remaining[0, scores.argmax()])

@@ -1,6 +1,5 @@
 """The `predict` command's work: every recording under a path, resumably, into one format."""
 
-import hashlib
 import sys
 import time
 from collections import Counter
@@ -19,7 +18,7 @@ from audiograph.inference.predictor import Predictor
 from audiograph.inference.results import Prediction
 from audiograph.runtime.console import duration, progress, say
 from audiograph.runtime.errors import AudioError, InputError
-from audiograph.runtime.files import atomic, check_free, digest, fingerprint
+from audiograph.runtime.files import atomic, check_free, content_hash, digest, fingerprint
 from audiograph.runtime.jobs import run_jobs
 
 FILES_PER_CLUSTER_JOB = 64
@@ -35,15 +34,16 @@ class FolderJob:
             check_free(path, options.overwrite)
         self.predictor = Predictor(options.checkpoint, options.device)
         self.decision = Decision(**{name: getattr(options, name) for name in Decision.model_fields})
-        audio, model = self.predictor.audio, self.predictor.model
+        audio = self.predictor.audio
+        self.predictor.check(self.decision)
         self.writer = Writer(
             self.format,
             self.decision,
             len(self.predictor.classes),
-            model.graph_encoder.out_features,
+            self.predictor.engine.embedding_size,
             (audio.low_hz, audio.top_hz),
         )
-        weights = hashlib.sha256(checkpoint_path(options.checkpoint).read_bytes()).hexdigest()
+        weights = content_hash(checkpoint_path(options.checkpoint))
         self.settings = digest(__version__, weights, self.decision.model_dump(), self.root.resolve())
         self.skipped: set[str] = set()
         self.labels: Counter[str] = Counter()

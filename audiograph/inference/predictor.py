@@ -6,36 +6,32 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
+from numpy.typing import ArrayLike
 
 from audiograph.audio.discovery import find_recordings
 from audiograph.audio.reading import Source
-from audiograph.config.blueprint import checkpoint_path
+from audiograph.config.blueprint import checkpoint_path, read_blueprint
 from audiograph.config.keys import validate
 from audiograph.config.options import EVENT_THRESHOLD, Compute, Decision
+from audiograph.inference.engines import open_engine
 from audiograph.inference.events import WINDOWS_PER_MOMENT, find_events
 from audiograph.inference.pipeline import Pipeline
 from audiograph.inference.results import Prediction, ScoredWindow
 from audiograph.inference.verdicts import Judge
-from audiograph.models.checkpoint import load_audio_checkpoint
-from audiograph.models.device import choose_device, torch_threads
 from audiograph.runtime.errors import AudioError, InputError
 from audiograph.runtime.threads import usable_cores
 
-CPU_BATCH, GPU_BATCH = 8, 128
 MAX_DEFAULT_WORKERS = 8  # more threads only queue for the interpreter
 
-Audio = str | PathLike[str] | np.ndarray | torch.Tensor
+Audio = str | PathLike[str] | ArrayLike
 
 
 class Predictor:
     def __init__(self, checkpoint: str | PathLike[str] | None = None, device: str = "auto") -> None:
-        self.device = choose_device(validate(Compute, {"device": device}).device)
         path = checkpoint_path(None if checkpoint is None else Path(checkpoint))
-        self.model = load_audio_checkpoint(path).for_inference().to(self.device)
-        self.audio = self.model.blueprint.recipe.audio
-        self.classes = self.model.blueprint.classes
-        self.judge = Judge(self.model.blueprint)
+        blueprint = read_blueprint(path)
+        self.engine = open_engine(path, validate(Compute, {"device": device}).device)
+        self.audio, self.classes, self.judge = blueprint.recipe.audio, blueprint.classes, Judge(blueprint)
 
     def classify(self, audio: Audio, sample_rate: int | None = None, **options: Any) -> Prediction:
         """Judge one recording on its whole length. `options` are `top_k`, `threshold`, `hop` and `channel`."""
@@ -96,16 +92,21 @@ class Predictor:
         batch_size: int | None = None,
         workers: int | None = None,
     ) -> Iterator[Iterator[ScoredWindow]]:
-        events, window = decision.mode == "events", self.audio.window
-        if decision.hop and decision.hop > window:
-            raise InputError(f"hop={decision.hop:g} would skip audio; the model's window is {window:g} s")
-        if events and (decision.embeddings or decision.top_k > 1):
-            raise InputError("embeddings and top_k belong to clips and windows, not to mode=events")
-        hop = decision.hop or (window / WINDOWS_PER_MOMENT if events else None)
-        batch_size = batch_size or (GPU_BATCH if self.device.type == "cuda" else CPU_BATCH)
+        self.check(decision)
+        events = decision.mode == "events"
+        hop = decision.hop or (self.audio.window / WINDOWS_PER_MOMENT if events else None)
+        batch_size = batch_size or self.engine.batch_size
         workers = workers or min(usable_cores(), MAX_DEFAULT_WORKERS)
-        with torch_threads(1):  # the workers already fill the cores
-            yield from Pipeline(self.score, self.audio, hop, events, batch_size, workers).run(sources)
+        with self.engine.one_thread():
+            yield from Pipeline(self.engine.score, self.audio, hop, events, batch_size, workers).run(sources)
+
+    def check(self, decision: Decision) -> None:
+        if decision.hop and decision.hop > self.audio.window:
+            raise InputError(
+                f"hop={decision.hop:g} would skip audio; the model's window is {self.audio.window:g} s"
+            )
+        if decision.mode == "events" and (decision.embeddings or decision.top_k > 1):
+            raise InputError("embeddings and top_k belong to clips and windows, not to mode=events")
 
     def decide(self, windows: Iterator[ScoredWindow], decision: Decision) -> Iterator[Prediction]:
         if decision.mode == "events":
@@ -115,16 +116,13 @@ class Predictor:
             for window in windows if decision.mode == "windows" else [self.judge.merge(windows)]:
                 yield self.judge.predict(window, decision)
 
-    def score(self, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        with torch.inference_mode():
-            heard = self.model.hear(torch.from_numpy(samples).to(self.device))
-        return heard.scores.cpu().numpy(), heard.embedding.cpu().numpy()
-
 
 def as_source(audio: Audio, sample_rate: int | None, channel: int | None) -> Source:
     if isinstance(audio, str | PathLike):
         return Source(Path(audio), channel=channel)
     if sample_rate is None:
         raise InputError("an array needs its sample_rate")
-    samples = audio.detach().cpu().numpy() if isinstance(audio, torch.Tensor) else np.asarray(audio)
+    samples = np.asarray(
+        audio.detach().cpu() if hasattr(audio, "detach") else audio
+    )  # a torch tensor, or any array
     return Source(samples, sample_rate, channel=channel)

@@ -64,11 +64,15 @@ class GraphEncoder(nn.Module):
             levels.append(Level(graphs[-1], pooled))
             graphs.append(pooled.graph._replace(x=block(*pooled.graph)))
             assign_x = pooled.graph.x
-        summaries = [
+        masses = [mask.to(adj.dtype)]
+        for level in levels:
+            masses.append((masses[-1][..., None] * level.pooled.assignment).sum(1))
+        summaries = []
+        for index, readout in enumerate(self.readouts, self.first_read):
             # A residual block's output is linear in its input, so the readout supplies the ReLU.
-            readout(graph.x.relu() if self.settings.residual else graph.x, graph.mask)
-            for readout, graph in zip(self.readouts, graphs[self.first_read :], strict=True)
-        ]
+            features = graphs[index].x.relu() if self.settings.residual else graphs[index].x
+            weighting = {"mass": masses[index]} if index and self.settings.weigh_readout else {}
+            summaries.append(readout(features, graphs[index].mask, **weighting))
         if self.final_pool:
             summaries.append(self.final_pool(*graphs[-1]).graph.x[:, 0])
         return Encoded(torch.cat(summaries, dim=1), levels)

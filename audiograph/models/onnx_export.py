@@ -9,11 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from audiograph.config.blueprint import Blueprint
+from audiograph.audio.factored_spectrogram import FactoredSpectrogram
+from audiograph.audio.spectrogram import MelSpectrogram
+from audiograph.config.blueprint import Blueprint, read_blueprint
 from audiograph.models.checkpoint import load_audio_checkpoint
 from audiograph.models.classifier import AudioClassifier
 from audiograph.runtime.errors import InputError, require_extra
-from audiograph.runtime.files import atomic
+from audiograph.runtime.files import atomic, content_hash
 
 TOLERANCE = 1e-3
 
@@ -37,15 +39,19 @@ def check_exportable(blueprint: Blueprint) -> None:
         )
 
 
-def export_onnx(model: AudioClassifier, out: Path) -> None:
+def export_onnx(checkpoint: Path, out: Path) -> None:
     """The file appears only after onnxruntime has reproduced the model's scores."""
-    check_exportable(model.blueprint)
-    require_extra("onnx", "onnx", "onnxscript", "onnxruntime")
+    check_exportable(read_blueprint(checkpoint))
+    require_extra("onnx", "onnx", "onnxscript")
     import onnx
     import onnxruntime
 
+    model = load_audio_checkpoint(checkpoint).for_inference()
     blueprint, audio = model.blueprint, model.blueprint.recipe.audio
     waveform = trial_waveforms(audio.samples)
+    expected = model.hear(waveform).scores.numpy()
+    assert isinstance(model.frontend, MelSpectrogram)
+    model.frontend = FactoredSpectrogram(model.frontend)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
@@ -64,15 +70,14 @@ def export_onnx(model: AudioClassifier, out: Path) -> None:
         "classes": json.dumps(blueprint.classes),
         "sample_rate": str(audio.sample_rate),
         "samples": str(audio.samples),
+        "checkpoint_sha256": content_hash(checkpoint),
         "fill": audio.fill,
         "multi_label": json.dumps(blueprint.multi_label),
     }
     onnx.helper.set_model_props(proto, metadata)
     content = proto.SerializeToString()
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
-    gap = np.abs(
-        session.run(["scores"], {"waveform": waveform.numpy()})[0] - model.hear(waveform).scores.numpy()
-    ).max()
+    gap = np.abs(session.run(["scores"], {"waveform": waveform.numpy()})[0] - expected).max()
     if not gap <= TOLERANCE:
         raise InputError(f"the exported model's scores differ by {gap:.2g}, so it was not written")
     with atomic(out) as scratch:
@@ -84,7 +89,3 @@ def trial_waveforms(samples: int) -> Tensor:
     noise = torch.randn(samples, generator=torch.Generator().manual_seed(0)) / 10
     position = torch.linspace(0, 1, samples)
     return torch.stack([noise * position.square(), noise * ((position - 0.4).abs() < 0.15), noise * 0])
-
-
-def export_checkpoint(checkpoint: Path, out: Path) -> None:
-    export_onnx(load_audio_checkpoint(checkpoint).for_inference(), out)

@@ -1,6 +1,5 @@
 """Cross-validation, and the final model on all the data."""
 
-import hashlib
 from collections.abc import Callable
 from contextlib import nullcontext
 from pathlib import Path
@@ -16,7 +15,7 @@ from audiograph.datasets.folds import choose_folds
 from audiograph.models.checkpoint import load_checkpoint, save_checkpoint
 from audiograph.models.device import choose_device
 from audiograph.runtime.console import say
-from audiograph.runtime.files import digest, exclusive, read_json, write_json
+from audiograph.runtime.files import content_hash, digest, exclusive, read_json, write_json
 from audiograph.training import metrics
 from audiograph.training.calibration import fit_temperature
 from audiograph.training.fold_job import FoldJob, train_fold
@@ -51,7 +50,7 @@ def default_folder(options: Experiment, *settings: Any) -> Path:
 
 def inputs_digest(recipe: Recipe, corpus: Corpus) -> str:
     weights = starting_weights(recipe)
-    return digest(corpus.digest, weights and hashlib.sha256(weights.read_bytes()).hexdigest())
+    return digest(corpus.digest, weights and content_hash(weights))
 
 
 def cross_validate(options: TrainOptions, draw: Callable[[RunResult], None]) -> RunResult | None:

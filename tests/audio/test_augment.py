@@ -1,0 +1,63 @@
+import pytest
+import torch
+from torch.testing import assert_close
+
+from audiograph.audio.augment import Augmenter, crop, mix, recolour
+from audiograph.audio.shift import TimeShift, shift
+from audiograph.config.recipe import AugmentSettings
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+def test_each_clip_gets_its_own_offset():
+    signal, offsets = torch.arange(1.0, 6).repeat(2, 1), torch.tensor([2, -1])
+    assert shift(signal, offsets).tolist() == [[4, 5, 1, 2, 3], [2, 3, 4, 5, 1]]
+    assert shift(signal, offsets, "zeros").tolist() == [[0, 0, 1, 2, 3], [2, 3, 4, 5, 0]]
+
+
+@pytest.mark.parametrize("shape", [(64, 20), (64, 20, 3)])
+@pytest.mark.parametrize("fill", ["circular", "zeros"])
+def test_the_module_returns_the_offsets_it_used(shape, fill):
+    signal = torch.rand(shape)
+    shifted, offsets = TimeShift(0.25, fill)(signal)
+    assert (offsets.min(), offsets.max()) == (-5, 5)
+    assert torch.equal(shifted, shift(signal, offsets, fill))
+
+
+def test_mixing_matches_loudness_before_applying_the_ratio():
+    power = torch.zeros(2, 4, 2)
+    power[0, :, 0], power[1, :, 1] = 1000, 0.001
+    mixed, targets = mix(power, torch.eye(2), share=1)
+    amplitudes = mixed[:, 0].sqrt()
+    assert_close(amplitudes / amplitudes.sum(1, keepdim=True), targets)
+
+
+def test_gain_and_pitch_stay_within_their_limits():
+    power = torch.ones(50, 3, 16)
+    decibels = 10 * recolour(power, 0, 6).log10()
+    assert 5 < decibels.abs().max() <= 6.001
+    moved = recolour(power * (torch.arange(16) == 8), 2, 0)[:, 0].argmax(1)
+    assert set(moved.tolist()) == {6, 7, 8, 9, 10}
+
+
+def test_cropping_keeps_the_loud_moment():
+    power = torch.full((50, 100, 2), 1e-9)
+    power[:, 70] = 1
+    cropped = crop(power, 1)
+    assert (cropped[:, 70] == 1).all() and (cropped == 0).any(1).float().mean() > 0.9
+
+
+def test_masks_blank_whole_frames_and_bands_and_noise_alone_has_no_label():
+    power, targets, noise = torch.ones(40, 50, 20), torch.ones(40, 1), torch.ones(2, 50, 20)
+    masked = Augmenter(AugmentSettings(time_mask=0.2, mel_mask=0.2), noise)(power, targets).frames
+    assert 0 < (masked.sum(2) == 0).sum(1).max() <= 10 and 0 < (masked.sum(1) == 0).sum(1).max() <= 4
+    assert not Augmenter(AugmentSettings(hiss_only=1), noise)(power, targets).targets.any()
+
+
+def test_stale_edges_come_from_the_unshifted_clip():
+    power = torch.rand(8, 50, 4)
+    augmented = Augmenter(AugmentSettings(stale_edges=True), None)(power, torch.ones(8, 1))
+    assert torch.equal(augmented.edge_frames, power) and not torch.equal(augmented.frames, power)
