@@ -11,6 +11,7 @@ from audiograph.audio.spectrogram import SILENT_POWER
 from audiograph.config.recipe import AugmentSettings
 
 HISS_BELOW_PEAK_DB = (20, 60)
+MASK_BELOW_PEAK_DB = 40
 NOISE_CLIPS = 32
 
 
@@ -46,10 +47,9 @@ class Augmenter:
         if self.noise is not None:
             if settings.hiss or settings.hiss_only:
                 frames, targets = add_hiss(frames, targets, self.noise, settings.hiss, settings.hiss_only)
-            if settings.mel_mask or settings.low_pass:
-                frames = frames * band_mask(frames, settings.mel_mask, settings.low_pass)[:, None]
-        if settings.time_mask:
-            frames = frames * outside_span(frames, frames.shape[1], settings.time_mask)[..., None]
+            frames = low_pass(frames, settings.low_pass) if settings.low_pass else frames
+        if settings.time_mask or settings.mel_mask:
+            frames = mask(frames, settings.time_mask, settings.mel_mask, self.noise is not None)
         return Augmented(frames, targets, shift(frames, -offsets) if settings.stale_edges else None)
 
 
@@ -137,7 +137,18 @@ def outside_span(like: Tensor, length: int, max_share: float) -> Tensor:
     return (steps < first) | (steps >= first + width)
 
 
-def band_mask(power: Tensor, max_share: float, low_pass_share: float) -> Tensor:
-    bands = power.shape[2]
-    cutoff = torch.where(uniform(power, 0, 1) < low_pass_share, uniform(power, 0.7, 1) * bands, bands)
-    return outside_span(power, bands, max_share) & (steps_of(power, 2) < cutoff)
+def mask(frames: Tensor, time_share: float, band_share: float, is_power: bool = True) -> Tensor:
+    """Blank a stretch of time and one of bands. Power gets a middling level: silence would be an event in itself."""
+    kept = outside_span(frames, frames.shape[1], time_share)[..., None]
+    if not is_power:
+        return frames * kept
+    kept = kept.to(frames.dtype) * outside_span(frames, frames.shape[2], band_share)[:, None].to(frames.dtype)
+    return torch.addcmul(
+        frames * kept, 1 - kept, frames.amax((1, 2), keepdim=True) * 10 ** (-MASK_BELOW_PEAK_DB / 10)
+    )
+
+
+def low_pass(power: Tensor, share: float) -> Tensor:
+    """As if recorded at a lower sample rate."""
+    cutoff = torch.where(uniform(power, 0, 1) < share, uniform(power, 0.7, 1), 1) * power.shape[2]
+    return power * (steps_of(power, 2) < cutoff)[:, None]

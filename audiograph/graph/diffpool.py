@@ -10,17 +10,25 @@ MIN_MASS = 1e-3
 
 
 def diff_pool(
-    z: Tensor, adj: Tensor, logits: Tensor, mask: Tensor | None = None, by_mass: bool = False
+    z: Tensor,
+    adj: Tensor,
+    logits: Tensor,
+    mask: Tensor | None = None,
+    by_mass: bool = False,
+    undirected: bool = False,
 ) -> Pooled:
-    """Pool by the softmax of `logits` (B, N, K). `by_mass` gives each cluster its mean, not its sum."""
+    """Pool by the softmax of `logits` (B, N, K).
+
+    `by_mass` gives each cluster its mean, not its sum. `undirected` promises a symmetric `adj`, which is faster.
+    """
     with full_precision(adj):
         assignment = logits.to(adj.dtype).softmax(dim=2)
         if mask is not None:
             assignment = assignment * mask[..., None]
-        x = assignment.mT @ z.to(adj.dtype)
+        x = torch.bmm(assignment.mT, z.to(adj.dtype))
         if by_mass:
             x = x / (assignment.sum(1)[..., None] + MIN_MASS)
-    return Pooled(Graph(x, coarsen(adj, assignment), node_mask(x, None)), assignment)
+    return Pooled(Graph(x, coarsen(adj, assignment, undirected), node_mask(x, None)), assignment)
 
 
 class DiffPool(nn.Module):
@@ -34,9 +42,10 @@ class DiffPool(nn.Module):
         layers: int = 1,
         style: BlockStyle | None = None,
         by_mass: bool = False,
+        undirected: bool = False,
     ) -> None:
         super().__init__()
-        self.by_mass = by_mass
+        self.by_mass, self.undirected = by_mass, undirected
         self.block = GraphBlock(in_features, width, layers, style)
         self.linear = nn.Linear(self.block.out_features, clusters)
 
@@ -44,7 +53,7 @@ class DiffPool(nn.Module):
         self, x: Tensor, adj: Tensor, mask: Tensor | None = None, assign_x: Tensor | None = None
     ) -> Pooled:
         logits = self.linear(self.block(x if assign_x is None else assign_x, adj, mask))
-        return diff_pool(x, adj, logits, mask, self.by_mass)
+        return diff_pool(x, adj, logits, mask, self.by_mass, self.undirected)
 
 
 class RandomPool(nn.Module):

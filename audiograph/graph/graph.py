@@ -1,10 +1,13 @@
 """A batch of graphs, and what pooling makes of it."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+
+from audiograph.graph.fused import UndirectedCoarsening
 
 
 class Graph(NamedTuple):
@@ -31,14 +34,17 @@ def off_diagonal(like: Tensor) -> Tensor:
     return ~torch.eye(like.shape[1], dtype=torch.bool, device=like.device)
 
 
-def coarsen(adj: Tensor, assignment: Tensor) -> Tensor:
-    """SᵀAS, in full precision."""
+def coarsen(adj: Tensor, assignment: Tensor, undirected: bool = False) -> Tensor:
+    """SᵀAS, in full precision. `undirected` promises a symmetric `adj`, for a cheaper gradient."""
     with full_precision(adj):
+        if undirected and assignment.requires_grad:
+            return UndirectedCoarsening.apply(adj, assignment)
         return assignment.mT @ (adj @ assignment)
 
 
-def full_precision(like: Tensor) -> torch.autocast:
-    return torch.autocast("cuda" if like.is_cuda else "cpu", enabled=False)
+def full_precision(like: Tensor) -> AbstractContextManager[Any]:
+    kind = "cuda" if like.is_cuda else "cpu"
+    return torch.autocast(kind, enabled=False) if torch.is_autocast_enabled(kind) else nullcontext()
 
 
 def pad_graphs(features: Sequence[Tensor], adjacencies: Sequence[Tensor]) -> Graph:

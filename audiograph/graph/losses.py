@@ -5,7 +5,8 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from audiograph.graph.graph import coarsen, full_precision, node_mask, off_diagonal, real_edges
+from audiograph.graph.fused import TINY, FrobeniusError, TotalEntropy
+from audiograph.graph.graph import coarsen, full_precision, off_diagonal, real_edges
 
 LinkForm = Literal["cross_entropy", "frobenius"]
 EPSILON = 1e-7
@@ -24,22 +25,21 @@ def link_loss(
     The target is detached, and divided by its largest edge if that exceeds 1. `pooled_adj` is SᵀAS,
     which saves the Frobenius form at one hop its largest product.
     """
-    mask = node_mask(adj, mask)
     with full_precision(adj):
-        target = real_edges(adj.detach(), mask)
-        self_loops = target.diagonal(dim1=1, dim2=2).clone()
-        target.diagonal(dim1=1, dim2=2).zero_()
-        scale = target.amax(dim=(1, 2)).clamp(min=1)
-        nodes = mask.sum(1)
-        pairs = (nodes * (nodes - 1)).clamp(min=1)
+        target = adj.detach() if mask is None else real_edges(adj.detach(), mask.bool())
+        nodes = adj.shape[1]
+        pairs = (
+            max(1, nodes * (nodes - 1)) if mask is None else ((real := mask.sum(1)) * (real - 1)).clamp(min=1)
+        )
+        edges = off_diagonal_entries(target)
+        scale = edges.amax(dim=(1, 2)).clamp(min=1)
         if form == "frobenius" and adj_hop == 1:
             if pooled_adj is None or adj.requires_grad:
-                pooled_adj = coarsen(adj.detach(), assignment)
-            own = assignment.square().sum(2)  # the diagonal of SSᵀ
-            overlap = pooled_adj.diagonal(dim1=1, dim2=2).sum(1) - (self_loops * own).sum(1)
-            predicted = (assignment.mT @ assignment).square().sum((1, 2)) - own.square().sum(1)
-            actual = torch.linalg.vector_norm(target, dim=(1, 2)).square()
-            return root((actual / scale.square() - 2 * overlap / scale + predicted) / pairs)
+                pooled_adj = coarsen(target, assignment)
+            norm = torch.linalg.vector_norm(torch.linalg.vector_norm(edges, dim=2), dim=1)
+            return FrobeniusError.apply(
+                assignment, pooled_adj, target.diagonal(dim1=1, dim2=2), norm, scale, pairs
+            )
 
         target = target / scale[:, None, None]
         prediction = predicted_links(assignment, adj_hop)
@@ -48,9 +48,17 @@ def link_loss(
         else:
             bounded = prediction.clamp(EPSILON, 1 - EPSILON)
             errors = -torch.lerp((1 - bounded).log(), bounded.log(), target)
-        counted = mask[:, :, None] & mask[:, None, :] & off_diagonal(adj)
+        counted = off_diagonal(adj) if mask is None else real_edges(off_diagonal(adj), mask.bool())
         mean = (errors * counted).sum((1, 2)) / pairs
-        return root(mean) if form == "frobenius" else mean
+        return (
+            mean.clamp(min=TINY).sqrt() if form == "frobenius" else mean
+        )  # the clamp keeps the slope finite
+
+
+def off_diagonal_entries(adj: Tensor) -> Tensor:
+    """(B, N − 1, N), without a copy: in rows of N + 1, the diagonal falls into the last column."""
+    nodes = adj.shape[1]
+    return adj.flatten(1)[:, 1:].unflatten(1, (nodes - 1, nodes + 1))[..., :-1] if nodes > 1 else adj * 0
 
 
 def predicted_links(assignment: Tensor, adj_hop: int = 1) -> Tensor:
@@ -61,15 +69,11 @@ def predicted_links(assignment: Tensor, adj_hop: int = 1) -> Tensor:
     return total.clamp(max=1) if adj_hop > 1 else total
 
 
-def root(mean_square: Tensor) -> Tensor:
-    return mean_square.clamp(min=EPSILON**2).sqrt()  # the clamp keeps the gradient finite at zero
-
-
 def entropy_loss(assignment: Tensor, mask: Tensor | None = None) -> Tensor:
-    """Mean entropy of the real rows of S, in nats."""
-    mask = node_mask(assignment, mask)
-    entropy = -(assignment * (assignment + EPSILON**2).log()).sum(2)
-    return (entropy * mask).sum(1) / mask.sum(1).clamp(min=1)
+    """Mean entropy of the real rows of S, in nats. Padded rows must be zero, as pooling leaves them."""
+    return TotalEntropy.apply(assignment) / (
+        assignment.shape[1] if mask is None else mask.sum(1).clamp(min=1)
+    )
 
 
 def uniform_assignment(assignment: Tensor) -> Tensor:

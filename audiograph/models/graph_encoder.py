@@ -28,7 +28,7 @@ class Encoded(NamedTuple):
 
 
 class GraphEncoder(nn.Module):
-    """Every method of `model.pool`. `nodes` is the largest graph expected, which sets DiffPool's K."""
+    """Every method of `model.pool`, for undirected graphs. `nodes` is the largest graph expected, which sets DiffPool's K."""
 
     def __init__(self, settings: ModelSettings, features: int, nodes: int) -> None:
         super().__init__()
@@ -97,7 +97,15 @@ def pooling_layer(
         return EigenPool(size, settings.modes, settings.partition, settings.laplacian == "normalized")
     if settings.pool == "random":
         return RandomPool(nodes, size, settings.by_mass)
-    return DiffPool(features, size, settings.assign_width, settings.assign_layers, style, settings.by_mass)
+    return DiffPool(
+        features,
+        size,
+        settings.assign_width,
+        settings.assign_layers,
+        style,
+        settings.by_mass,
+        undirected=True,
+    )
 
 
 def readout_layer(settings: ModelSettings, features: int) -> Set2Set | SortPool | StatisticsReadout:

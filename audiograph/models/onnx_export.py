@@ -33,6 +33,8 @@ class Exported(nn.Module):
 def check_exportable(blueprint: Blueprint) -> None:
     if blueprint.recipe.model.pool == "eigenpool":
         raise InputError("an EigenPooling model cannot be exported: ONNX has no eigendecomposition")
+    if blueprint.graph_shape:
+        raise InputError("this model was trained on graphs, and export starts from a waveform")
     if blueprint.backbone:
         raise InputError(
             "a model with a pretrained encoder cannot be exported: its filter banks run outside torch"

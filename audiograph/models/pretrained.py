@@ -115,6 +115,7 @@ class PretrainedFrontend(nn.Module):
             list(levelled.cpu().numpy()), sampling_rate=rate, return_tensors="pt", **length
         )
         frames = extracted[self.extractor.model_input_names[0]].to(waveform)
+        frames = frames.mT if self.is_whisper else frames
         frames, heard = (
             (frames, self.frames) if self.network is None else (self.network(frames), self.network.steps)
         )

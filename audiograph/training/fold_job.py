@@ -1,5 +1,6 @@
 """Training one fold: the unit of work that local workers and clusters run."""
 
+import os
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -43,7 +44,7 @@ class FoldJob:
 
     def epochs_done(self) -> int:
         with suppress(OSError, ValueError):
-            return int(self.folder.epochs_done.read_text())
+            return int(self.folder.epochs_done.read_text().partition(" ")[0])
         return self.epochs if self.folder.finished else 0
 
     def trainer(self) -> Trainer:
@@ -74,7 +75,7 @@ def train_fold(job: FoldJob) -> None:
 
 
 def note_progress(folder: FoldFolder, epochs_done: int) -> None:
-    folder.epochs_done.write_text(str(epochs_done))
+    folder.epochs_done.write_text(f"{epochs_done} {os.getpid()}")  # the process tells whose work it is
 
 
 def estimate_seconds(jobs: Sequence[FoldJob], threads: int) -> float:

@@ -53,7 +53,7 @@ def test_cropping_keeps_the_loud_moment():
 def test_masks_blank_whole_frames_and_bands_and_noise_alone_has_no_label():
     power, targets, noise = torch.ones(40, 50, 20), torch.ones(40, 1), torch.ones(2, 50, 20)
     masked = Augmenter(AugmentSettings(time_mask=0.2, mel_mask=0.2), noise)(power, targets).frames
-    assert 0 < (masked.sum(2) == 0).sum(1).max() <= 10 and 0 < (masked.sum(1) == 0).sum(1).max() <= 4
+    assert 0 < (masked.amax(2) < 1).sum(1).max() <= 10 and 0 < (masked.amax(1) < 1).sum(1).max() <= 4
     assert not Augmenter(AugmentSettings(hiss_only=1), noise)(power, targets).targets.any()
 
 

@@ -65,7 +65,7 @@ def test_link_loss_and_its_gradient_follow_the_definition(form, hops, scale):
         scale * graph.adj + (scale - 1) * torch.eye(12) * 3
     )  # as below the first level: large, with a diagonal
     logits = logits_for(graph).requires_grad_()
-    pooled, assignment = diff_pool(graph.x, adj, logits, graph.mask)
+    pooled, assignment = diff_pool(graph.x, adj, logits, graph.mask, undirected=True)
     ours = link_loss(assignment, adj, graph.mask, form, hops, pooled.adj)
     expected = torch.stack(
         [by_definition(assignment[b, :n], adj[b, :n, :n], form, hops) for b, n in enumerate((9, 4, 12))]
@@ -124,3 +124,13 @@ def test_assignments_come_from_assign_x():
     first, second = (pool(features, adj, mask, other) for features in (x, 2 * x))
     assert_close(first.assignment, second.assignment)
     assert_close(2 * first.graph.x, second.graph.x)
+
+
+def test_written_out_gradients_match_finite_differences():
+    graph = random_graphs((5, 3))
+
+    def outputs(half, logits):
+        pooled, assignment = diff_pool(graph.x, half + half.mT, logits, graph.mask, undirected=True)
+        return pooled.adj, entropy_loss(assignment, graph.mask)
+
+    assert torch.autograd.gradcheck(outputs, (graph.adj.requires_grad_(), logits_for(graph).requires_grad_()))

@@ -1,0 +1,45 @@
+"""Shared by the benchmarks: timing, and recording a result with its hardware."""
+
+import os
+import platform
+import re
+import subprocess
+import time
+from importlib.metadata import version
+from pathlib import Path
+
+from audiograph.runtime.files import write_json
+from audiograph.runtime.threads import usable_cores
+
+RESULTS = Path(__file__).parent / "results"
+
+
+def record(name, figures):
+    cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    machine = {
+        "cpu": cpu[1] if cpu else platform.machine(),
+        "cores": usable_cores(),
+        "torch": version("torch"),
+    }
+    write_json(RESULTS / f"{name}.json", {"machine": machine, **figures})
+
+
+def side_by_side(functions, rounds=7):
+    """The best seconds of each function. They take turns, so that a busy moment hits them all."""
+    best = dict.fromkeys(functions, float("inf"))
+    for _ in range(rounds):
+        for name, function in functions.items():
+            started = time.perf_counter()
+            function()
+            best[name] = min(best[name], time.perf_counter() - started)
+    return best
+
+
+def run_process(*command):
+    """Seconds and peak MiB of a whole process. The peak is never below the size of this one."""
+    started = time.perf_counter()
+    process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"failed: {' '.join(map(str, command))}")
+    return {"seconds": round(time.perf_counter() - started, 2), "peak_mib": round(usage.ru_maxrss / 1024)}

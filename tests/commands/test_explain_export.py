@@ -1,0 +1,86 @@
+import json
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from helpers import REPOSITORY, call, demo_waveforms, hiss, refusal, untrained, write_audio
+
+import audiograph
+from audiograph.audio.factored_spectrogram import FactoredSpectrogram
+from audiograph.audio.spectrogram import MelSpectrogram
+from audiograph.config.options import ExplainOptions
+from audiograph.config.recipe import AudioSettings
+from audiograph.datasets.demo import synthesise
+from audiograph.inference.explanation import explain
+from audiograph.models.checkpoint import load_checkpoint, save_checkpoint
+
+
+@pytest.fixture
+def recording():
+    return write_audio("<b>x.wav", np.concatenate([hiss(20), synthesise("siren", 99), hiss(9)]))
+
+
+def saved(**keys):
+    save_checkpoint(untrained(**keys), Path("m.safetensors"))
+    return "checkpoint=m.safetensors"
+
+
+def test_groups_cover_the_clip_and_silencing_the_sound_costs_most(checkpoint, recording):
+    explanation = explain(ExplainOptions(input=recording, checkpoint=checkpoint))
+    assert (explanation.window.start, explanation.prediction.label) == (20, "siren")
+    groups = explanation.levels[0].groups
+    assert sorted(np.concatenate([group.nodes for group in groups])) == list(range(20))
+    loudness = explanation.window.samples.reshape(20, -1).var(1)
+    assert loudness[max(groups, key=lambda group: group.drop).nodes].mean() >= loudness.mean()
+    assert explain(ExplainOptions(input=recording, checkpoint=checkpoint, start=3.5, end=4.5)).window[:2] == (
+        3.5,
+        4.5,
+    )
+
+
+@pytest.mark.parametrize(("pool", "levels"), [("diffpool", 2), ("eigenpool", 2), ("none", 0)])
+def test_the_page_is_self_contained_and_names_stay_text(recording, pool, levels):
+    arguments = [f"input={recording}", saved(model__pool=pool, model__levels=2)]
+    page = call("explain", *arguments).out
+    assert page.count("grouped, level") == levels and "<b>x" not in page and "data:audio/wav" in page
+    assert set(re.findall(r'(?:src|srcset|href)="(\w+)', page)) == {"data"}
+    call("explain", *arguments, "out=a.png")
+    assert Path("a.png").read_bytes().startswith(b"\x89PNG")
+    assert "no samples after 99 s" in refusal("explain", *arguments, "start=99")
+
+
+@pytest.mark.parametrize(("fft", "hop"), [(512, 200), (400, 160), (225, 225), (101, 33)])
+def test_the_factored_spectrogram_equals_the_plain_one(fft, hop):
+    plain, waveforms = (
+        MelSpectrogram(AudioSettings(fft=fft, hop=hop, mels=20, high_hz=8000)),
+        demo_waveforms(),
+    )
+    torch.testing.assert_close(FactoredSpectrogram(plain)(waveforms), plain(waveforms), rtol=1e-3, atol=1e-7)
+
+
+def test_an_export_scores_like_torch_and_serves_only_its_own_checkpoint(checkpoint, demo_run):
+    pytest.importorskip("onnxscript")
+    shutil.copy(checkpoint, "m.safetensors")
+    assert call("export", "checkpoint=m.safetensors", "out=m.onnx").status == 0
+    session, model = onnxruntime.InferenceSession("m.onnx"), load_checkpoint(checkpoint)
+    metadata = session.get_modelmeta().custom_metadata_map
+    assert (json.loads(metadata["classes"]), metadata["sample_rate"]) == (
+        list(model.blueprint.classes),
+        "16000",
+    )
+    for waveforms in (demo_waveforms(), demo_waveforms()[:1]):
+        [scores] = session.run(["scores"], {"waveform": waveforms.numpy()})
+        np.testing.assert_allclose(scores, model.hear(waveforms).scores.detach(), atol=1e-4)
+    assert str(REPOSITORY).encode() not in Path("m.onnx").read_bytes()
+    assert audiograph.load("m.safetensors", "cpu").engine.name == "onnxruntime"
+    shutil.copy(demo_run / "fold1/model.safetensors", "m.safetensors")
+    assert audiograph.load("m.safetensors", "cpu").engine.name == "torch"
+
+
+def test_eigenpooling_is_refused_before_starting():
+    assert "no eigendecomposition" in refusal("export", saved(model__pool="eigenpool"), "out=a.onnx")
+    assert not Path("a.onnx").exists()
