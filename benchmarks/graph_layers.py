@@ -62,22 +62,13 @@ def time_eigenpool(graph):
         },
         rounds=3,
     )
-    cuts = {
-        key: np.mean(list(map(normalised_cut, graph.adj.numpy(), parts))) for key, parts in outputs.items()
-    }
-    return summarised(seconds, "scikit_learn") | {
-        "normalised_cut_ratio": round(cuts["ours"] / cuts["theirs"], 3)
-    }
+    cuts = {key: np.mean(list(map(normalised_cut, graph.adj.numpy(), parts))) for key, parts in outputs.items()}
+    return summarised(seconds, "scikit_learn") | {"normalised_cut_ratio": round(cuts["ours"] / cuts["theirs"], 3)}
 
 
 def ours(form, z, adj, logits, mask):
     pooled, assignment = diff_pool(z, adj, logits, mask, undirected=True)
-    return (
-        pooled.x,
-        pooled.adj,
-        link_loss(assignment, adj, mask, form, 1, pooled.adj),
-        entropy_loss(assignment, mask),
-    )
+    return (pooled.x, pooled.adj, link_loss(assignment, adj, mask, form, 1, pooled.adj), entropy_loss(assignment, mask))
 
 
 def pyg_cross_entropy(z, adj, logits, mask):
@@ -97,10 +88,7 @@ def time_diffpool(graph, form):
         outputs = layer(z, graph.adj, logits, None)
         torch.autograd.grad(outputs, (z, logits), [torch.ones_like(output) for output in outputs])
 
-    layers = {
-        "ours": partial(ours, form),
-        "pyg": dense_diff_pool if form == "frobenius" else pyg_cross_entropy,
-    }
+    layers = {"ours": partial(ours, form), "pyg": dense_diff_pool if form == "frobenius" else pyg_cross_entropy}
     rounds = max(5, 6400 // nodes)
     return summarised(
         side_by_side({name: partial(both_passes, layer) for name, layer in layers.items()}, rounds), "pyg"

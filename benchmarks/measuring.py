@@ -16,11 +16,7 @@ RESULTS = Path(__file__).parent / "results"
 
 def record(name, figures):
     cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    machine = {
-        "cpu": cpu[1] if cpu else platform.machine(),
-        "cores": usable_cores(),
-        "torch": version("torch"),
-    }
+    machine = {"cpu": cpu[1] if cpu else platform.machine(), "cores": usable_cores(), "torch": version("torch")}
     write_json(RESULTS / f"{name}.json", {"machine": machine, **figures})
 
 

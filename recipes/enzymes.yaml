@@ -11,4 +11,4 @@ model:
 loss:
   link: 0.1
 train:
-  epochs: 60
+  epochs: 40

@@ -13,12 +13,12 @@ augment:
   speed: 0.3
   pitch: 4
   gain_db: 6
-  low_pass: 0.1
-  crop: 0.15
+  low_pass: 0.05
+  crop: 0.1
   mix: 0.5
-  hiss: 0.3
-  hiss_only: 0.02
-  time_mask: 0.1
-  mel_mask: 0.12
+  hiss: 0.2
+  hiss_only: 0.01
+  time_mask: 0.15
+  mel_mask: 0.18
 train:
-  epochs: 120
+  epochs: 100

@@ -79,9 +79,7 @@ def write_audio(path, samples, rate=SAMPLE_RATE, **options):
 
 
 def hiss(seconds, level=0.002, seed=0):
-    return (
-        np.random.default_rng(seed).normal(scale=level, size=round(seconds * SAMPLE_RATE)).astype(np.float32)
-    )
+    return np.random.default_rng(seed).normal(scale=level, size=round(seconds * SAMPLE_RATE)).astype(np.float32)
 
 
 def write_esc50(root, rate=44100):
@@ -133,9 +131,7 @@ def untrained(recipe="demo", **changes):
 
 def demo_waveforms():
     """Three sounds, one of them half digital silence, then a wholly silent clip."""
-    waveforms = torch.from_numpy(
-        np.stack([synthesise(name, 99) for name in ("siren", "knocks", "chirps", "hum")])
-    )
+    waveforms = torch.from_numpy(np.stack([synthesise(name, 99) for name in ("siren", "knocks", "chirps", "hum")]))
     waveforms[2, 16000:] = waveforms[3] = 0
     return waveforms
 

@@ -21,15 +21,11 @@ class Pairing(NamedTuple):
     recordings: np.ndarray
 
     def effect(self, weights: Mapping[str, int]) -> Effect:
-        contrast = np.sum(
-            [weight * self.correct[arm].astype(float) for arm, weight in weights.items()], axis=0
-        )
+        contrast = np.sum([weight * self.correct[arm].astype(float) for arm, weight in weights.items()], axis=0)
         return paired_effect(contrast, self.folds, self.recordings)
 
     def accuracy(self, arm: str) -> dict[str, Any]:
-        by_fold = {
-            str(fold): self.correct[arm][:, self.folds == fold].mean(1) for fold in np.unique(self.folds)
-        }
+        by_fold = {str(fold): self.correct[arm][:, self.folds == fold].mean(1) for fold in np.unique(self.folds)}
         means = [seeds.mean() for seeds in by_fold.values()]
         return {
             "accuracy": float(np.mean(means)),
@@ -38,9 +34,7 @@ class Pairing(NamedTuple):
         }
 
 
-def factorial_effects(
-    grid: Mapping[str, Sequence[Any]], arms: Sequence[Arm], pairing: Pairing
-) -> dict[str, Effect]:
+def factorial_effects(grid: Mapping[str, Sequence[Any]], arms: Sequence[Arm], pairing: Pairing) -> dict[str, Effect]:
     """For a two-by-two grid: each key's effect at both values of the other, and their interaction."""
     if [len(values) for values in grid.values()] != [2, 2]:
         return {}
@@ -77,9 +71,7 @@ def probe_verdict(name: str, probes: Probes) -> list[str]:
     def worst(condition: str, figure: str) -> float:
         return max(row.get(figure, 0) for row in probes if row["condition"] == condition)
 
-    exact = [
-        title for key, title in CONDITIONS.items() if key != "none" and worst(key, "logit_change") < EXACT
-    ]
+    exact = [title for key, title in CONDITIONS.items() if key != "none" and worst(key, "logit_change") < EXACT]
     sentences = [f"Shifts that change nothing but rounding for {name}: {'; '.join(exact).lower() or 'none'}."]
     sentences.append(
         f"Keeping stale edges flips up to {worst('stale_edges', 'flips'):.1%} of its predictions, "

@@ -35,14 +35,10 @@ def arms_of(options: AblateOptions) -> list[Arm]:
     folders = [arm.folder_name for arm in arms]
     for arm in arms:
         if not arm.folder_name or folders.count(arm.folder_name) > 1:
-            raise InputError(
-                f"the arm {arm.name} needs a name that differs from the others in letters or digits"
-            )
+            raise InputError(f"the arm {arm.name} needs a name that differs from the others in letters or digits")
     names = [arm.name for arm in arms]
     if options.reference not in (None, *names):
-        raise InputError(
-            f"reference={options.reference} is not an arm{did_you_mean(str(options.reference), names)}"
-        )
+        raise InputError(f"reference={options.reference} is not an arm{did_you_mean(str(options.reference), names)}")
     return arms
 
 

@@ -12,13 +12,7 @@ from torch import Tensor
 from audiograph.ablation.conditions import Trial, View, reorder, trials
 from audiograph.audio.windows import read_windows
 from audiograph.datasets.corpus import Clip
-from audiograph.graph.losses import (
-    clusters_in_use,
-    entropy_loss,
-    link_loss,
-    predicted_links,
-    uniform_assignment,
-)
+from audiograph.graph.losses import clusters_in_use, entropy_loss, link_loss, predicted_links, uniform_assignment
 from audiograph.models.classifier import AudioClassifier, Output
 
 MAX_CLIPS = 200
@@ -93,8 +87,7 @@ def measure(model: AudioClassifier, trial: Trial, before: Output, targets: Tenso
         "link_loss": loss,
         "link_loss_uniform": link(uniform_assignment(new), trial.after),
         "link_loss_change": (loss - link(old, trial.before)).abs(),
-        "agreement": torch.minimum(together, restored).sum((1, 2))
-        / torch.maximum(together, restored).sum((1, 2)),
+        "agreement": torch.minimum(together, restored).sum((1, 2)) / torch.maximum(together, restored).sum((1, 2)),
         "entropy": entropy_loss(new),
         "clusters_in_use": clusters_in_use(new),
     }
@@ -103,9 +96,7 @@ def measure(model: AudioClassifier, trial: Trial, before: Output, targets: Tenso
 def mean_probes(models: Sequence[Probes]) -> Probes:
     return [
         {
-            key: value
-            if key.startswith(("condition", "shift"))
-            else float(np.mean([row[key] for row in rows]))
+            key: value if key.startswith(("condition", "shift")) else float(np.mean([row[key] for row in rows]))
             for key, value in rows[0].items()
         }
         for rows in zip(*models, strict=True)

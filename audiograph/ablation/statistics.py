@@ -36,13 +36,9 @@ def paired_effect(differences: np.ndarray, folds: np.ndarray, recordings: np.nda
     # Even with no disagreement seen, the rule of three allows for some.
     widths = [min(1, 3 / count)]
     if count > 1:
-        widths.append(
-            student.ppf(0.975, count - 1) * np.sqrt(count / (count - 1) * np.square(residuals).sum())
-        )
+        widths.append(student.ppf(0.975, count - 1) * np.sqrt(count / (count - 1) * np.square(residuals).sum()))
     if len(fold_means) >= 3:
-        widths.append(
-            student.ppf(0.975, len(fold_means) - 1) * fold_means.std(ddof=1) / np.sqrt(len(fold_means))
-        )
+        widths.append(student.ppf(0.975, len(fold_means) - 1) * fold_means.std(ddof=1) / np.sqrt(len(fold_means)))
     return Effect(mean, mean - float(max(widths)), mean + float(max(widths)))
 
 

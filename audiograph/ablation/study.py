@@ -24,15 +24,7 @@ from audiograph.runtime.files import check_free, exclusive, fingerprint, read_js
 from audiograph.training.crossval import default_folder, inputs_digest, training_figures
 from audiograph.training.fold_job import FoldJob, estimate_seconds, train_fold
 from audiograph.training.heldout import HeldOut
-from audiograph.training.run_folder import (
-    FORMAT_VERSION,
-    LOCK,
-    check_owner,
-    claim,
-    entries,
-    identity,
-    replace_run,
-)
+from audiograph.training.run_folder import FORMAT_VERSION, LOCK, check_owner, claim, entries, identity, replace_run
 from audiograph.training.schedule import resources_for, run_fold_jobs
 from audiograph.training.setup import prepare
 
@@ -54,14 +46,9 @@ def run_study(options: AblateOptions, draw: Callable[[StudyResult], None]) -> St
         raise InputError("probe=true shifts audio in time, and this recipe's data is graphs")
     prepared = {arm.name: prepare(arm.recipe, options.folds, device) for arm in arms}
     corpus = prepared[arms[0].name][0]
-    folds, seeds = (
-        choose_folds(options.folds, list(corpus.splits)),
-        sorted(set(options.seeds or [options.seed])),
-    )
+    folds, seeds = (choose_folds(options.folds, list(corpus.splits)), sorted(set(options.seeds or [options.seed])))
     design = {"arms": [arm.name for arm in arms], "folds": folds, "seeds": seeds}
-    out = options.out or default_folder(
-        options, [identity(arm.recipe) for arm in arms], design, corpus.digest
-    )
+    out = options.out or default_folder(options, [identity(arm.recipe) for arm in arms], design, corpus.digest)
     if not options.overwrite:
         check_extends(out, design)
     out.mkdir(parents=True, exist_ok=True)
@@ -133,11 +120,7 @@ def clips_of_test_fold(job: FoldJob) -> list[Clip]:
 
 
 def compare(
-    options: AblateOptions,
-    arms: list[Arm],
-    jobs: dict[str, list[FoldJob]],
-    folder: Path,
-    design: dict[str, Any],
+    options: AblateOptions, arms: list[Arm], jobs: dict[str, list[FoldJob]], folder: Path, design: dict[str, Any]
 ) -> StudyResult:
     corpus = jobs[arms[0].name][0].corpus
     tests = [corpus.splits[fold].test for fold in design["folds"]]
@@ -155,10 +138,8 @@ def compare(
     )
     cells = len(arms) - len(options.arms)
     reference = options.reference or arms[0].name
-    against = {
-        arm.name: pairing.effect({arm.name: 1, reference: -1}) for arm in arms if arm.name != reference
-    }
-    table = {
+    against = {arm.name: pairing.effect({arm.name: 1, reference: -1}) for arm in arms if arm.name != reference}
+    table: dict[str, dict[str, Any]] = {
         arm.name: {"changes": arm.changes}
         | pairing.accuracy(arm.name)
         | {"against_reference": against[arm.name]._asdict() if arm.name in against else None}
@@ -166,15 +147,11 @@ def compare(
         for arm in arms
     }
     effects = factorial_effects(options.grid, arms, pairing)
-    verdict = effect_verdict(
-        effects or {f"{name}, against {reference}": effect for name, effect in against.items()}
-    )
+    verdict = effect_verdict(effects or {f"{name}, against {reference}": effect for name, effect in against.items()})
     featured, shown = options.reference or arms[max(cells - 1, 0)].name, None
     if options.probe:
         verdict += probe_verdict(featured, table[featured]["probes"])
-        shown = example(
-            load_audio_checkpoint(jobs[featured][0].folder.model), clips_of_test_fold(jobs[featured][0])
-        )
+        shown = example(load_audio_checkpoint(jobs[featured][0].folder.model), clips_of_test_fold(jobs[featured][0]))
     results = {
         "verdict": verdict,
         "effects": {title: effect._asdict() for title, effect in effects.items()},
@@ -198,9 +175,7 @@ def run_figures(jobs: Sequence[FoldJob], with_probes: bool) -> dict[str, Any]:
     return figures
 
 
-def probe_checkpoint(
-    options: AblateOptions, checkpoint: Path, draw: Callable[[StudyResult], None]
-) -> StudyResult:
+def probe_checkpoint(options: AblateOptions, checkpoint: Path, draw: Callable[[StudyResult], None]) -> StudyResult:
     model = load_audio_checkpoint(checkpoint).for_inference().to(choose_device(options.device))
     clips = clips_for_model(list_clips(options.data), model.blueprint.classes, options.folds)
     out = options.out or default_folder(options, fingerprint(checkpoint), [clip.source for clip in clips])

@@ -10,7 +10,7 @@ from audiograph.audio.shift import TimeShift, shift, take_steps
 from audiograph.audio.spectrogram import SILENT_POWER
 from audiograph.config.recipe import AugmentSettings
 
-HISS_BELOW_PEAK_DB = (20, 60)
+HISS_BELOW_PEAK_DB = (25, 65)
 MASK_BELOW_PEAK_DB = 40
 NOISE_CLIPS = 32
 
@@ -31,8 +31,7 @@ class Augmenter:
         self.settings, self.noise, self.multi_label = settings, noise, multi_label
         # Offsets are drawn even with no shift, so that paired runs see the same random numbers.
         self.time_shift = TimeShift(
-            0 if settings.shift == "none" else settings.max_shift,
-            "zeros" if settings.shift == "zeros" else "circular",
+            0 if settings.shift == "none" else settings.max_shift, "zeros" if settings.shift == "zeros" else "circular"
         )
 
     def __call__(self, frames: Tensor, targets: Tensor) -> Augmented:
@@ -112,13 +111,11 @@ def mix(
     return mixed, (2 * mixed_targets).clamp(max=1) if multi_label else mixed_targets
 
 
-def add_hiss(
-    power: Tensor, targets: Tensor, noise: Tensor, share: float, only_share: float
-) -> tuple[Tensor, Tensor]:
-    """Lay noise from white to brown under some clips, and replace others by unlabelled noise."""
+def add_hiss(power: Tensor, targets: Tensor, noise: Tensor, share: float, only_share: float) -> tuple[Tensor, Tensor]:
+    """Lay noise from white to pink under some clips, and replace others by unlabelled noise."""
     batch, _, bands = power.shape
     position = steps_of(power, 2) / bands
-    slope = uniform(power, -1, 3).clamp(min=0)  # a quarter is white
+    slope = uniform(power, -0.4, 1.3).clamp(min=0)  # steeper noise is wind or an engine, not hiss
     knee = 10 ** uniform(power, -2, 0)
     colour = (position + knee) ** -slope * (-slope * position).exp() * equaliser(power, 1)
     colour = colour / colour.mean(1, keepdim=True)
@@ -143,9 +140,7 @@ def mask(frames: Tensor, time_share: float, band_share: float, is_power: bool = 
     if not is_power:
         return frames * kept
     kept = kept.to(frames.dtype) * outside_span(frames, frames.shape[2], band_share)[:, None].to(frames.dtype)
-    return torch.addcmul(
-        frames * kept, 1 - kept, frames.amax((1, 2), keepdim=True) * 10 ** (-MASK_BELOW_PEAK_DB / 10)
-    )
+    return torch.addcmul(frames * kept, 1 - kept, frames.amax((1, 2), keepdim=True) * 10 ** (-MASK_BELOW_PEAK_DB / 10))
 
 
 def low_pass(power: Tensor, share: float) -> Tensor:

@@ -32,9 +32,7 @@ class FactoredSpectrogram(nn.Module):
         rows = torch.cat([angle.cos(), -angle.sin()], dim=2), torch.cat([angle.sin(), angle.cos()], dim=2)
         self.register_buffer("second", torch.cat(rows, dim=1).float())  # (K1, 2·N2, 2·N2)
         folded = torch.minimum(bins, size - bins)
-        weights = (
-            plain.bank[folded] / folded.flatten().bincount()[folded][..., None]
-        )  # some bins appear twice
+        weights = plain.bank[folded] / folded.flatten().bincount()[folded][..., None]  # some bins appear twice
         self.register_buffer("bank", torch.cat([weights, weights], dim=1).flatten(0, 1).T.contiguous())
 
     def forward(self, waveform: Tensor) -> Tensor:
@@ -43,9 +41,7 @@ class FactoredSpectrogram(nn.Module):
         length = (count + spans - 1) * hop
         wrapped = self.plain.wrap(waveform)[:, :length]
         hops = nn.functional.pad(wrapped, (0, length - wrapped.shape[1])).unflatten(1, (-1, hop)).mT
-        frames = torch.cat(
-            [hops[:, : min(hop, fft - span * hop), span : span + count] for span in range(spans)], dim=1
-        )
+        frames = torch.cat([hops[:, : min(hop, fft - span * hop), span : span + count] for span in range(spans)], dim=1)
         tapered = (frames * self.plain.taper[:, None]).reshape(batch, self.first.shape[1], -1)
         spectrum = self.second @ (self.first @ tapered).reshape(batch, *self.second.shape[:2], count)
         return (self.bank @ (spectrum * spectrum).flatten(1, 2)).mT

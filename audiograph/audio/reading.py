@@ -129,9 +129,7 @@ def ffmpeg_blocks(file: BinaryIO) -> Blocks:
 
 def array_blocks(samples: np.ndarray, sample_rate: int) -> Blocks:
     if samples.ndim not in (1, 2) or samples.dtype.kind not in "fiu":
-        raise AudioError(
-            f"should be real samples in one or two dimensions, not {samples.dtype}{samples.shape}"
-        )
+        raise AudioError(f"should be real samples in one or two dimensions, not {samples.dtype}{samples.shape}")
     samples = samples[:, None] if samples.ndim == 1 else samples
     if samples.shape[0] < samples.shape[1]:  # channels first, as torch and librosa give them
         samples = samples.T

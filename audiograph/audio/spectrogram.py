@@ -41,12 +41,10 @@ class MelSpectrogram(nn.Module):
 
 def mel_bank(audio: AudioSettings) -> Tensor:
     """Slaney's filters as (bins, M). librosa is slow to load, so checkpoints keep the result."""
-    import librosa
+    from librosa.filters import mel
 
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # empty filters are harmless
-        bank = librosa.filters.mel(
-            sr=audio.sample_rate, n_fft=audio.fft, n_mels=audio.mels, fmin=audio.low_hz, fmax=audio.top_hz
-        )
+        bank = mel(sr=audio.sample_rate, n_fft=audio.fft, n_mels=audio.mels, fmin=audio.low_hz, fmax=audio.top_hz)
     bank[:, :2] = 0  # a recorder's constant offset reaches these two bins and no others
     return torch.from_numpy(bank).T.contiguous()
 

@@ -31,9 +31,7 @@ class Blueprint(Section):
         for section, key in (("train", "init"), ("encoder", "name")):
             if (path := Path(content["recipe"][section][key])).is_absolute():
                 content["recipe"][section][key] = path.name
-        return {"format_version": str(FORMAT_VERSION)} | {
-            key: json.dumps(value) for key, value in content.items()
-        }
+        return {"format_version": str(FORMAT_VERSION)} | {key: json.dumps(value) for key, value in content.items()}
 
 
 def checkpoint_path(checkpoint: Path | None) -> Path:
@@ -52,6 +50,4 @@ def read_blueprint(path: Path) -> Blueprint:
             return Blueprint.model_validate({key: json.loads(value) for key, value in metadata.items()})
     except (SafetensorError, KeyError, ValidationError, ValueError):
         raise InputError(f"{path} is not an audiograph checkpoint, or is damaged") from None
-    raise InputError(
-        f"{path} has checkpoint format {version}, newer than {FORMAT_VERSION}; upgrade audiograph"
-    )
+    raise InputError(f"{path} has checkpoint format {version}, newer than {FORMAT_VERSION}; upgrade audiograph")

@@ -12,7 +12,7 @@ Schema = TypeVar("Schema", bound=BaseModel)
 
 
 def fields_of(schema: type[BaseModel], prefix: str = "") -> dict[str, FieldInfo]:
-    found = {}
+    found: dict[str, FieldInfo] = {}
     for name, field in schema.model_fields.items():
         if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
             found |= fields_of(field.annotation, f"{prefix}{name}.")

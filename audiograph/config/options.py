@@ -4,18 +4,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
-from audiograph.config.fields import (
-    AnyCase,
-    Channel,
-    Commas,
-    Count,
-    Device,
-    Location,
-    Positive,
-    Section,
-    Seed,
-    Share,
-)
+from audiograph.config.fields import AnyCase, Channel, Commas, Count, Device, Location, Positive, Section, Seed, Share
 from audiograph.config.recipe import Recipe
 
 EVENT_THRESHOLD = 0.5  # chosen by benchmarks/events.py
@@ -93,7 +82,7 @@ class Decision(Section):
     top_k: Count = 1
     """clips, windows: classes listed in each row."""
     threshold: Share | None = Field(
-        None,
+        default=None,
         description=f"Lowest confidence that gets a label (default: {EVENT_THRESHOLD} for events, else 0).",
     )
     hop: Annotated[float, Field(ge=0.001)] | None = None

@@ -113,9 +113,7 @@ class EdgeSettings(Section):
 
 
 class ModelSettings(Section):
-    pool: Annotated[Literal["diffpool", "eigenpool", "random", "none", "set2set", "sortpool"], AnyCase] = (
-        "diffpool"
-    )
+    pool: Annotated[Literal["diffpool", "eigenpool", "random", "none", "set2set", "sortpool"], AnyCase] = "diffpool"
     """Pooling method, baseline or control."""
     levels: Annotated[int, Field(ge=1, le=16)] = 1
     """diffpool, eigenpool, random: times the graph is pooled."""
@@ -141,9 +139,10 @@ class ModelSettings(Section):
     """Residual graph layers; false gives the papers' plain form."""
     concat: bool = False
     """A block returns all its layers' outputs, not only the last."""
-    readout: Annotated[
-        tuple[Annotated[Literal["max", "mean", "sum"], AnyCase], ...], Commas, Field(min_length=1)
-    ] = ("max", "mean")
+    readout: Annotated[tuple[Annotated[Literal["max", "mean", "sum"], AnyCase], ...], Commas, Field(min_length=1)] = (
+        "max",
+        "mean",
+    )
     """Summaries of a level's nodes."""
     weigh_readout: bool = False
     """Weight the clusters by their mass in the mean and sum readouts."""
@@ -183,9 +182,7 @@ class ModelSettings(Section):
     @model_validator(mode="after")
     def check(self) -> Self:
         if len(self.pool_size) not in (1, self.levels):
-            raise ValueError(
-                f"model.pool_size needs one value, or one for each of model.levels={self.levels}"
-            )
+            raise ValueError(f"model.pool_size needs one value, or one for each of model.levels={self.levels}")
         return self
 
 

@@ -60,9 +60,7 @@ def cached_frames(
 
 def file_state(clip: Clip) -> tuple[Path, str] | None:
     assert isinstance(clip.source.audio, Path)
-    return (
-        (clip.source.audio.resolve(), fingerprint(clip.source.audio)) if clip.source.audio.exists() else None
-    )
+    return (clip.source.audio.resolve(), fingerprint(clip.source.audio)) if clip.source.audio.exists() else None
 
 
 def write_frames(clips: Sequence[Clip], model: AudioClassifier, file: BinaryIO) -> dict[str, Any]:
@@ -72,9 +70,7 @@ def write_frames(clips: Sequence[Clip], model: AudioClassifier, file: BinaryIO) 
                 with torch.inference_mode():
                     frames = model.frontend(torch.tensor(window.samples[None], device=model.device))
                     audible = bool(model.audible(frames).any())
-                yield Decoded(
-                    frames[0].cpu().numpy(), audible, hashlib.sha1(window.samples.tobytes()).digest()
-                )
+                yield Decoded(frames[0].cpu().numpy(), audible, hashlib.sha1(window.samples.tobytes()).digest())
         except AudioError as error:
             yield error
 
@@ -85,13 +81,10 @@ def write_frames(clips: Sequence[Clip], model: AudioClassifier, file: BinaryIO) 
 
     entries: list[Entry] = []
     shape: tuple[int, ...] = ()
-    with (
-        torch_threads(1),
-        ThreadPoolExecutor(usable_cores()) as pool,
-        progress("decoding", len(clips)) as report,
-    ):
+    with torch_threads(1), ThreadPoolExecutor(usable_cores()) as pool, progress("decoding", len(clips)) as report:
         for windows in map_ahead(pool, begin, clips, 2 * usable_cores()):
-            position, audible, content, error = file.tell(), [], hashlib.sha1(), None
+            position, content, error = file.tell(), hashlib.sha1(), None
+            audible: list[bool] = []
             for window in windows:
                 if isinstance(window, AudioError):
                     file.truncate(file.seek(position))

@@ -70,9 +70,7 @@ def fetch_esc50(data: Path) -> Path:
 
 def unpack(archive: Path, folder: Path) -> None:
     with zipfile.ZipFile(archive) as zipped:
-        wanted = {
-            entry: match[1] for entry in zipped.infolist() if (match := WANTED.fullmatch(entry.filename))
-        }
+        wanted = {entry: match[1] for entry in zipped.infolist() if (match := WANTED.fullmatch(entry.filename))}
         if sum(entry.file_size for entry in wanted) > MAX_UNPACKED_BYTES:
             raise InputError("it unpacks to more than 4 GB")
         for entry, name in wanted.items():

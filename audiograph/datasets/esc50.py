@@ -9,9 +9,7 @@ from audiograph.runtime.errors import InputError
 
 FOLDER = "ESC-50-master"
 TABLE = "meta/esc50.csv"
-COLUMNS = {
-    name: (name.replace("_", ""),) for name in ("filename", "fold", "target", "category", "esc10", "src_file")
-}
+COLUMNS = {name: (name.replace("_", ""),) for name in ("filename", "fold", "target", "category", "esc10", "src_file")}
 
 
 def list_esc50(root: Path, subset: bool = False) -> Listing:

@@ -13,15 +13,11 @@ def check_class_sizes(counts: np.ndarray, classes: Sequence[str], least: int, un
         raise InputError(f"training needs at least two classes, and the data has only {', '.join(classes)}")
     if small := [f"{name} ({count})" for name, count in zip(classes, counts, strict=True) if count < least]:
         more = f" and {len(small) - 10} more" if len(small) > 10 else ""
-        raise InputError(
-            f"too small to split, with fewer than {least} {unit}: class {', '.join(small[:10])}{more}"
-        )
+        raise InputError(f"too small to split, with fewer than {least} {unit}: class {', '.join(small[:10])}{more}")
 
 
 def splits_of(fold_of: np.ndarray) -> dict[int, Split]:
-    return {
-        int(k): Split(np.flatnonzero(fold_of != k), np.flatnonzero(fold_of == k)) for k in np.unique(fold_of)
-    }
+    return {int(k): Split(np.flatnonzero(fold_of != k), np.flatnonzero(fold_of == k)) for k in np.unique(fold_of)}
 
 
 def given_splits(fold_of: np.ndarray, targets: np.ndarray, classes: Sequence[str]) -> dict[int, Split]:
@@ -32,9 +28,7 @@ def given_splits(fold_of: np.ndarray, targets: np.ndarray, classes: Sequence[str
     return splits
 
 
-def grouped_splits(
-    targets: np.ndarray, groups: Sequence[str], classes: Sequence[str], count: int
-) -> dict[int, Split]:
+def grouped_splits(targets: np.ndarray, groups: Sequence[str], classes: Sequence[str], count: int) -> dict[int, Split]:
     """Stratified folds that keep each group whole.
 
     Iterative stratification (Sechidis et al. 2011), since scikit-learn's takes one label per item: groups
@@ -74,7 +68,5 @@ def random_splits(targets: np.ndarray, classes: Sequence[str], count: int) -> di
 
 def choose_folds(asked: Sequence[int] | None, available: Sequence[int]) -> list[int]:
     if missing := sorted(set(asked or ()) - set(available)):
-        raise InputError(
-            f"there is no fold {missing[0]}; the data has folds {', '.join(map(str, available))}"
-        )
+        raise InputError(f"there is no fold {missing[0]}; the data has folds {', '.join(map(str, available))}")
     return sorted(set(asked or available))

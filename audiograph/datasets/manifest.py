@@ -56,9 +56,7 @@ class Locator:
 
     def __init__(self, manifest: Path) -> None:
         self.beside = manifest.parent
-        self.root = (
-            self.beside.absolute().parent if self.beside.absolute().name in TABLE_FOLDERS else self.beside
-        )
+        self.root = self.beside.absolute().parent if self.beside.absolute().name in TABLE_FOLDERS else self.beside
 
     @cached_property
     def by_name(self) -> dict[str, list[Path]]:
@@ -80,9 +78,7 @@ class Locator:
             if "/" not in cell or f"/{clean_name(path.as_posix())}".casefold().endswith(ending)
         ]
         if len(matches) != 1:
-            raise row.error(
-                f"{cell} " + (f"could be {matches[0]} or {matches[1]}" if matches else "does not exist")
-            )
+            raise row.error(f"{cell} " + (f"could be {matches[0]} or {matches[1]}" if matches else "does not exist"))
         return matches[0]
 
 
@@ -91,9 +87,7 @@ def seconds(row: Row, column: str) -> float | None:
     if not cell or "slice" in row.cells:
         return None
     if re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell):
-        raise row.error(
-            f"{column} {cell} is ambiguous; write {cell.replace(',', '.')} or {cell.replace(',', '')}"
-        )
+        raise row.error(f"{column} {cell} is ambiguous; write {cell.replace(',', '.')} or {cell.replace(',', '')}")
     match = TIME.fullmatch(cell.replace(",", "" if "." in cell.partition(",")[2] else "."))
     if not match:
         raise row.error(f"{column} should be seconds or h:mm:ss, not {cell!r}")
@@ -102,7 +96,7 @@ def seconds(row: Row, column: str) -> float | None:
 
 def split_labels(cell: str, single: set[str]) -> list[str]:
     """Semicolons and bars always separate labels; commas only between names that also stand alone."""
-    labels = []
+    labels: list[str] = []
     for part in re.split(r"[;|]", cell):
         pieces = part.split(",")
         labels += pieces if all(name_key(piece) in single for piece in pieces) else [part]

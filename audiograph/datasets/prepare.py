@@ -25,9 +25,7 @@ def prepare_audio(
     choose_folds(folds, list(split(clips, [clip.group for clip in clips], classes, recipe.data.splits)))
     place = (recipe.data.kind, data_root(recipe.data).resolve())
     store, entries = cached_frames(clips, place, frontend_key(recipe), make_model)
-    skipped = [
-        f"{clip.name}: {entry.error}" for clip, entry in zip(clips, entries, strict=True) if entry.error
-    ]
+    skipped = [f"{clip.name}: {entry.error}" for clip, entry in zip(clips, entries, strict=True) if entry.error]
     if skipped and recipe.data.kind != "folder":
         raise InputError(f"{skipped[0]}; the official folds need every clip")
     for message in skipped:
@@ -47,10 +45,7 @@ def prepare_audio(
         owners=np.repeat(np.arange(len(clips)), [len(entry.audible) for entry in entries]),
         audible=np.concatenate([entry.audible for entry in entries]),
         digest=digest(
-            [
-                (clip.name, clip.labels, clip.fold, entry.content)
-                for clip, entry in zip(clips, entries, strict=True)
-            ],
+            [(clip.name, clip.labels, clip.fold, entry.content) for clip, entry in zip(clips, entries, strict=True)],
             groups,
         ),
         clips=clips,
@@ -67,9 +62,7 @@ def frontend_key(recipe: Recipe) -> Any:
     return audio, encoder.name, encoder.frozen, local_files
 
 
-def split(
-    clips: Sequence[Clip], groups: Sequence[str], classes: Sequence[str], count: int
-) -> dict[int, Split]:
+def split(clips: Sequence[Clip], groups: Sequence[str], classes: Sequence[str], count: int) -> dict[int, Split]:
     targets = target_matrix([clip.labels for clip in clips], classes)
     if clips[0].fold is None:
         return grouped_splits(targets, groups, classes, count)

@@ -69,8 +69,6 @@ def parse_row(where: str, cells: list[str], header: list[str], found: dict[str, 
         if headings.count(headings[index]) > 1:
             raise InputError(f"{where}: the header has two columns called {header[index].strip()}")
     if any(cell.strip() for cell in cells[len(header) :]):
-        raise InputError(
-            f"{where}: more cells than the header has; put quotes around a cell with a separator"
-        )
+        raise InputError(f"{where}: more cells than the header has; put quotes around a cell with a separator")
     padded = cells + [""] * len(header)
     return Row(where, {column: from_text(padded[index].strip()) for column, index in found.items()})

@@ -51,9 +51,7 @@ def read_tu(root: Path, splits: int) -> Corpus:
     if not len(numbers) or not np.array_equal(numbers, np.arange(len(numbers))):
         raise InputError(f"{file('graph_indicator')} should number the graphs 1, 2, 3, ... without a gap")
     if sizes.max() > MAX_NODES:
-        raise InputError(
-            f"{file('graph_indicator')} has a graph of {sizes.max()} nodes; the limit is {MAX_NODES}"
-        )
+        raise InputError(f"{file('graph_indicator')} has a graph of {sizes.max()} nodes; the limit is {MAX_NODES}")
     labels = read_numbers(file("graph_labels"), int, 1, len(sizes))[:, 0]
     edges = read_numbers(file("A"), int, 2) - 1
     if (outside := edges[(edges < 0) | (edges >= len(graph_of))]).size:
@@ -80,6 +78,4 @@ def read_tu(root: Path, splits: int) -> Corpus:
     classes, targets = tuple(map(str, np.unique(labels))), one_hot(labels)
     content = [hashlib.sha256(array.tobytes()).hexdigest() for array in (x, edges, labels, graph_of)]
     folds = random_splits(targets, classes, splits)
-    return Corpus(
-        names, names, classes, targets, folds, store, numbers, np.ones(len(names), bool), digest(content)
-    )
+    return Corpus(names, names, classes, targets, folds, store, numbers, np.ones(len(names), bool), digest(content))

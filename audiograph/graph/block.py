@@ -25,13 +25,7 @@ class BlockStyle:
 
     def convolution(self, in_features: int, out_features: int) -> GraphConv:
         return GraphConv(
-            in_features,
-            out_features,
-            self.aggregation,
-            self.add_self,
-            self.unit_length,
-            self.bias,
-            self.dropout,
+            in_features, out_features, self.aggregation, self.add_self, self.unit_length, self.bias, self.dropout
         )
 
 

@@ -10,12 +10,7 @@ MIN_MASS = 1e-3
 
 
 def diff_pool(
-    z: Tensor,
-    adj: Tensor,
-    logits: Tensor,
-    mask: Tensor | None = None,
-    by_mass: bool = False,
-    undirected: bool = False,
+    z: Tensor, adj: Tensor, logits: Tensor, mask: Tensor | None = None, by_mass: bool = False, undirected: bool = False
 ) -> Pooled:
     """Pool by the softmax of `logits` (B, N, K).
 
@@ -49,9 +44,7 @@ class DiffPool(nn.Module):
         self.block = GraphBlock(in_features, width, layers, style)
         self.linear = nn.Linear(self.block.out_features, clusters)
 
-    def forward(
-        self, x: Tensor, adj: Tensor, mask: Tensor | None = None, assign_x: Tensor | None = None
-    ) -> Pooled:
+    def forward(self, x: Tensor, adj: Tensor, mask: Tensor | None = None, assign_x: Tensor | None = None) -> Pooled:
         logits = self.linear(self.block(x if assign_x is None else assign_x, adj, mask))
         return diff_pool(x, adj, logits, mask, self.by_mass, self.undirected)
 
@@ -66,8 +59,6 @@ class RandomPool(nn.Module):
         self.by_mass = by_mass
         self.register_buffer("logits", torch.randn(nodes, clusters))
 
-    def forward(
-        self, x: Tensor, adj: Tensor, mask: Tensor | None = None, assign_x: Tensor | None = None
-    ) -> Pooled:
+    def forward(self, x: Tensor, adj: Tensor, mask: Tensor | None = None, assign_x: Tensor | None = None) -> Pooled:
         rows = torch.arange(x.shape[1], device=x.device) % len(self.logits)
         return diff_pool(x, adj, self.logits[rows].expand(x.shape[0], -1, -1), mask, self.by_mass)

@@ -20,9 +20,7 @@ def temporal_edges(mask: Tensor, radius: int = 1, ring: bool = False, weighted: 
     return joined.float() / distance.clamp(min=1) if weighted else joined.float()
 
 
-def similarity_edges(
-    x: Tensor, neighbours: int, eligible: Tensor | None = None, weighted: bool = False
-) -> Tensor:
+def similarity_edges(x: Tensor, neighbours: int, eligible: Tensor | None = None, weighted: bool = False) -> Tensor:
     """Join each eligible node to its nearest `neighbours` by cosine, symmetrically.
 
     Every node tied with the last neighbour is joined too, so node order never decides. Weighted edges

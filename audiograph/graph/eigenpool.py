@@ -10,9 +10,7 @@ from audiograph.graph.partition import degree_or_one, laplacian, spectral_partit
 
 
 @torch.no_grad()
-def cluster_modes(
-    adj: Tensor, members: Tensor, modes: int, signal: Tensor, normalized: bool = False
-) -> Tensor:
+def cluster_modes(adj: Tensor, members: Tensor, modes: int, signal: Tensor, normalized: bool = False) -> Tensor:
     """Each node's entry in its own cluster's first eigenvectors, (B, N, H); Θ_l is `members * result[..., l]`.
 
     `members` (B, N, K) is boolean. A cluster with fewer than l nodes has zeros for mode l. Each vector is
@@ -55,12 +53,7 @@ def cluster_modes(
 
 
 def eigen_pool(
-    x: Tensor,
-    adj: Tensor,
-    members: Tensor,
-    modes: int = 1,
-    normalized: bool = False,
-    signal: Tensor | None = None,
+    x: Tensor, adj: Tensor, members: Tensor, modes: int = 1, normalized: bool = False, signal: Tensor | None = None
 ) -> Pooled:
     """Pool by a given partition into (B, K, H·F). `signal` defaults to each node's energy."""
     with full_precision(adj):
@@ -90,9 +83,7 @@ class EigenPool(nn.Module):
         super().__init__()
         self.pool_size, self.modes, self.partition, self.normalized = pool_size, modes, partition, normalized
 
-    def forward(
-        self, x: Tensor, adj: Tensor, mask: Tensor | None = None, assign_x: Tensor | None = None
-    ) -> Pooled:
+    def forward(self, x: Tensor, adj: Tensor, mask: Tensor | None = None, assign_x: Tensor | None = None) -> Pooled:
         """Eigenvectors are oriented by the energy of `assign_x`, or of `x` without one."""
         mask = node_mask(x, mask)
         if self.pool_size is None:

@@ -11,6 +11,7 @@ from torch.autograd.function import once_differentiable
 from torch.linalg import vecdot, vector_norm
 
 TINY = 1e-14
+EPSILON = 1e-7
 
 
 class UndirectedCoarsening(torch.autograd.Function):
@@ -38,24 +39,13 @@ class FrobeniusError(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any,
-        assignment: Tensor,
-        pooled_adj: Tensor,
-        loops: Tensor,
-        norm: Tensor,
-        scale: Tensor,
-        pairs: Any,
+        ctx: Any, assignment: Tensor, pooled_adj: Tensor, loops: Tensor, norm: Tensor, scale: Tensor, pairs: Any
     ) -> Tensor:
         gram = torch.bmm(assignment.mT, assignment)
         own = vector_norm(assignment, dim=2).square_()  # the diagonal of SSᵀ
         loops = loops / scale[:, None]
         excess = loops - own
-        total = (
-            vector_norm(gram, dim=(1, 2))
-            .square_()
-            .add_((norm / scale).square_())
-            .add_(vecdot(loops + excess, own))
-        )
+        total = vector_norm(gram, dim=(1, 2)).square_().add_((norm / scale).square_()).add_(vecdot(loops + excess, own))
         total.addcdiv_(pooled_adj.diagonal(dim1=1, dim2=2).sum(1), scale, value=-2)
         error = total.div_(pairs).clamp_(min=TINY).sqrt_()
         ctx.save_for_backward(
@@ -68,11 +58,25 @@ class FrobeniusError(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         assignment, gram, excess, scale, slope = ctx.saved_tensors
         factor = (grad * slope)[:, None]
-        to_assignment = (assignment * (excess * factor)[..., None]).baddbmm_(
-            assignment, gram * factor[..., None]
-        )
+        to_assignment = (assignment * (excess * factor)[..., None]).baddbmm_(assignment, gram * factor[..., None])
         to_pooled = torch.diag_embed((factor / (-2 * scale[:, None])).expand(-1, gram.shape[1]))
         return to_assignment, to_pooled, None, None, None, None
+
+
+class CrossEntropy(torch.autograd.Function):
+    """Binary cross-entropy per entry. The library's is not vectorised on a CPU, and asserts on NaN."""
+
+    @staticmethod
+    def forward(ctx: Any, prediction: Tensor, target: Tensor) -> Tensor:
+        bounded = prediction.clamp(EPSILON, 1 - EPSILON)
+        complement = 1 - bounded
+        ctx.save_for_backward((bounded - target).div_(bounded).div_(complement).mul_(bounded == prediction))
+        return complement.log_().lerp_(bounded.log_(), target).neg_()
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        return grad * ctx.saved_tensors[0], None
 
 
 class TotalEntropy(torch.autograd.Function):

@@ -5,11 +5,10 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from audiograph.graph.fused import TINY, FrobeniusError, TotalEntropy
+from audiograph.graph.fused import TINY, CrossEntropy, FrobeniusError, TotalEntropy
 from audiograph.graph.graph import coarsen, full_precision, off_diagonal, real_edges
 
 LinkForm = Literal["cross_entropy", "frobenius"]
-EPSILON = 1e-7
 
 
 def link_loss(
@@ -28,31 +27,24 @@ def link_loss(
     with full_precision(adj):
         target = adj.detach() if mask is None else real_edges(adj.detach(), mask.bool())
         nodes = adj.shape[1]
-        pairs = (
-            max(1, nodes * (nodes - 1)) if mask is None else ((real := mask.sum(1)) * (real - 1)).clamp(min=1)
-        )
+        pairs = max(1, nodes * (nodes - 1)) if mask is None else ((real := mask.sum(1)) * (real - 1)).clamp(min=1)
         edges = off_diagonal_entries(target)
         scale = edges.amax(dim=(1, 2)).clamp(min=1)
         if form == "frobenius" and adj_hop == 1:
             if pooled_adj is None or adj.requires_grad:
                 pooled_adj = coarsen(target, assignment)
             norm = torch.linalg.vector_norm(torch.linalg.vector_norm(edges, dim=2), dim=1)
-            return FrobeniusError.apply(
-                assignment, pooled_adj, target.diagonal(dim1=1, dim2=2), norm, scale, pairs
-            )
+            return FrobeniusError.apply(assignment, pooled_adj, target.diagonal(dim1=1, dim2=2), norm, scale, pairs)
 
         target = target / scale[:, None, None]
         prediction = predicted_links(assignment, adj_hop)
         if form == "frobenius":
             errors = (prediction - target).square()
         else:
-            bounded = prediction.clamp(EPSILON, 1 - EPSILON)
-            errors = -torch.lerp((1 - bounded).log(), bounded.log(), target)
+            errors = CrossEntropy.apply(prediction, target)
         counted = off_diagonal(adj) if mask is None else real_edges(off_diagonal(adj), mask.bool())
-        mean = (errors * counted).sum((1, 2)) / pairs
-        return (
-            mean.clamp(min=TINY).sqrt() if form == "frobenius" else mean
-        )  # the clamp keeps the slope finite
+        mean = (errors * counted.to(errors.dtype)).sum((1, 2)) / pairs
+        return mean.clamp(min=TINY).sqrt() if form == "frobenius" else mean  # the clamp keeps the slope finite
 
 
 def off_diagonal_entries(adj: Tensor) -> Tensor:
@@ -71,9 +63,7 @@ def predicted_links(assignment: Tensor, adj_hop: int = 1) -> Tensor:
 
 def entropy_loss(assignment: Tensor, mask: Tensor | None = None) -> Tensor:
     """Mean entropy of the real rows of S, in nats. Padded rows must be zero, as pooling leaves them."""
-    return TotalEntropy.apply(assignment) / (
-        assignment.shape[1] if mask is None else mask.sum(1).clamp(min=1)
-    )
+    return TotalEntropy.apply(assignment) / (assignment.shape[1] if mask is None else mask.sum(1).clamp(min=1))
 
 
 def uniform_assignment(assignment: Tensor) -> Tensor:

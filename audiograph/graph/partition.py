@@ -58,16 +58,12 @@ def spectral_partition(adj: Tensor, mask: Tensor, pool_size: int) -> Tensor:
         # With P·L·U = V, the first k columns of P·L span the first k eigenvectors, for every k.
         permutation, lower, _ = torch.linalg.lu(vectors)
         lower = lower * in_use
-        leaning = torch.linalg.solve_triangular(
-            lower[:, :clusters], lower, upper=False, left=False, unitriangular=True
-        )
+        leaning = torch.linalg.solve_triangular(lower[:, :clusters], lower, upper=False, left=False, unitriangular=True)
         labels = (permutation @ leaning).masked_fill(~in_use, -torch.inf).argmax(2)
 
         points = torch.nn.functional.normalize(vectors * in_use, dim=2)
         for _ in range(REFINEMENTS):
             members = membership(labels, clusters, mask).to(adj.dtype)
             centres = torch.nn.functional.normalize(members.mT @ points, dim=2)
-            labels = (
-                (points @ centres.mT).masked_fill(members.sum(1, keepdim=True) == 0, -torch.inf).argmax(2)
-            )
+            labels = (points @ centres.mT).masked_fill(members.sum(1, keepdim=True) == 0, -torch.inf).argmax(2)
         return membership(labels, clusters, mask)

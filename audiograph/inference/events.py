@@ -76,9 +76,7 @@ def find_events(windows: Iterable[ScoredWindow], judge: Judge, threshold: float)
                     closed.append(event)
                 running[column] = Prediction(start, end, judge.classes[column], score)
         now = (origin + len(scores)) * CELL_SECONDS
-        closed += [
-            running.pop(key) for key, event in list(running.items()) if now - event.end > MAX_GAP_SECONDS
-        ]
+        closed += [running.pop(key) for key, event in list(running.items()) if now - event.end > MAX_GAP_SECONDS]
         if not running:
             yield from release()
     closed += running.values()

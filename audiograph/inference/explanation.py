@@ -56,9 +56,7 @@ class Explanation(NamedTuple):
 
 def explain(options: ExplainOptions) -> Explanation:
     if not options.input.is_file():
-        raise InputError(
-            f"input={options.input} " + ("is a folder" if options.input.is_dir() else "does not exist")
-        )
+        raise InputError(f"input={options.input} " + ("is a folder" if options.input.is_dir() else "does not exist"))
     predictor = Predictor(options.checkpoint, "cpu")
     try:
         window = choose_window(predictor, options)
@@ -110,9 +108,7 @@ def choose_window(predictor: Predictor, options: ExplainOptions) -> Window:
         end = start + length
     for windows in predictor.windows([Source(options.input, 0, start, end, options.channel)], Decision()):
         best = max(windows, key=lambda window: window.scores.max())
-    return next(
-        read_windows(Source(options.input, 0, best.start, best.end, options.channel), predictor.audio)
-    )
+    return next(read_windows(Source(options.input, 0, best.start, best.end, options.channel), predictor.audio))
 
 
 def drop_without(predictor: Predictor, window: Window, inside: np.ndarray, scores: np.ndarray) -> float:
@@ -120,8 +116,6 @@ def drop_without(predictor: Predictor, window: Window, inside: np.ndarray, score
     kept = ~inside[np.arange(size) * len(inside) // size]
     # Fading the cuts keeps them from sounding like clicks.
     taper = np.hanning(round(FADE_SECONDS * predictor.audio.sample_rate) + 2)
-    gain = np.convolve(np.pad(kept, len(taper), "edge"), taper / taper.sum(), "same")[
-        len(taper) : -len(taper)
-    ]
+    gain = np.convolve(np.pad(kept, len(taper), "edge"), taper / taper.sum(), "same")[len(taper) : -len(taper)]
     remaining, _ = predictor.engine.score((window.samples * gain).astype(np.float32)[None])
     return float(scores.max() - remaining[0, scores.argmax()])

@@ -65,9 +65,7 @@ class FolderJob:
                 for file in finished:
                     self.writer.write(sys.stdout, file, self.counted(journal.rows(file)))
             elif self.format in PER_RECORDING_SUFFIXES:
-                list(
-                    finished
-                )  # nothing is written until all is classified, so that a resumed run finds no clash
+                list(finished)  # nothing is written until all is classified, so that a resumed run finds no clash
                 for file, path in zip(self.files, self.destinations(), strict=True):
                     if file not in self.skipped:
                         self.save(path, [file], journal)
@@ -107,12 +105,8 @@ class FolderJob:
             yield from self.predictor.rows(sources, self.decision, options.batch_size, options.workers)
             return
         size = min(FILES_PER_CLUSTER_JOB, len(files) // FILES_PER_CLUSTER_JOB + 1)
-        jobs = [
-            [self.root / file for file in files[first : first + size]] for first in range(0, len(files), size)
-        ]
-        work = partial(
-            predict_remotely, checkpoint_path(options.checkpoint).absolute(), options.device, self.decision
-        )
+        jobs = [[self.root / file for file in files[first : first + size]] for first in range(0, len(files), size)]
+        work = partial(predict_remotely, checkpoint_path(options.checkpoint).absolute(), options.device, self.decision)
         for results in run_jobs(work, jobs, 1, options.cluster):
             yield from map(replay, results)
 

@@ -28,12 +28,8 @@ class Writer(NamedTuple):
     def write_header(self, stream: TextIO) -> None:
         if self.format == "csv":
             times = ["start", "end"] * (self.decision.mode != "clips")
-            ranks = [
-                f"{name}_{rank}" for rank in range(2, self.top_k + 1) for name in ("label", "confidence")
-            ]
-            embedding = [
-                f"embedding_{index}" for index in range(self.embedding_size * self.decision.embeddings)
-            ]
+            ranks = [f"{name}_{rank}" for rank in range(2, self.top_k + 1) for name in ("label", "confidence")]
+            embedding = [f"embedding_{index}" for index in range(self.embedding_size * self.decision.embeddings)]
             write_rows(stream, [["file", *times, "label", "confidence", *ranks, *embedding]])
         elif self.format == "raven":
             write_rows(stream, [RAVEN_HEADER], "\t")
@@ -60,9 +56,7 @@ class Writer(NamedTuple):
             record |= {"start": round(row.start, TIME_DIGITS), "end": round(row.end, TIME_DIGITS)}
         record |= {"label": row.label, "confidence": round(row.confidence, SCORE_DIGITS)}
         if self.top_k > 1:
-            record["top"] = [
-                {"label": name, "confidence": round(score, SCORE_DIGITS)} for name, score in row.top
-            ]
+            record["top"] = [{"label": name, "confidence": round(score, SCORE_DIGITS)} for name, score in row.top]
         if row.embedding is not None:
             record["embedding"] = row.embedding.astype(float).round(SCORE_DIGITS).tolist()
         return record
@@ -76,12 +70,4 @@ class Writer(NamedTuple):
     def raven_rows(self, file: str, rows: Iterable[Prediction]) -> Iterator[list[Any]]:
         for number, row in enumerate(rows, 1):
             place = [self.decision.channel or 1, round(row.start, TIME_DIGITS), round(row.end, TIME_DIGITS)]
-            yield [
-                number,
-                "Spectrogram 1",
-                *place,
-                *self.band_hz,
-                row.label,
-                round(row.confidence, SCORE_DIGITS),
-                file,
-            ]
+            yield [number, "Spectrogram 1", *place, *self.band_hz, row.label, round(row.confidence, SCORE_DIGITS), file]

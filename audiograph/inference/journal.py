@@ -41,8 +41,7 @@ class Journal:
         key = os.fsencode(file)
         self.forget(key)
         packed = (
-            (key, json.dumps(row[:-1]), None if row.embedding is None else row.embedding.tobytes())
-            for row in rows
+            (key, json.dumps(row[:-1]), None if row.embedding is None else row.embedding.tobytes()) for row in rows
         )
         try:
             self.database.executemany("INSERT INTO rows VALUES (?, ?, ?)", packed)

@@ -44,9 +44,7 @@ class Pipeline(NamedTuple):
         tasks = iter(lambda: list(islice(sources, SOURCES_PER_TASK)), [])
         with ThreadPoolExecutor(self.workers) as pool:
             windows = chain.from_iterable(map_ahead(pool, self.begin, tasks, 2 * self.workers))
-            scored = chain.from_iterable(
-                map_ahead(pool, self.score_batch, self.batches(windows), 2 * self.workers)
-            )
+            scored = chain.from_iterable(map_ahead(pool, self.score_batch, self.batches(windows), 2 * self.workers))
             for first in scored:
                 yield until_end(chain([first], scored))
 

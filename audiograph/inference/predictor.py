@@ -50,10 +50,7 @@ class Predictor:
         return rows
 
     def predict_many(
-        self,
-        recordings: str | PathLike[str] | Iterable[Audio],
-        sample_rate: int | None = None,
-        **options: Any,
+        self, recordings: str | PathLike[str] | Iterable[Audio], sample_rate: int | None = None, **options: Any
     ) -> Iterator[tuple[Path | int, list[Prediction] | AudioError]]:
         """For a folder, or many paths or arrays: each path (or array's index) with its rows or its error."""
         decision = validate(Decision, options)
@@ -75,22 +72,14 @@ class Predictor:
             yield names.pop(index), result
 
     def rows(
-        self,
-        sources: Iterable[Source],
-        decision: Decision,
-        batch_size: int | None = None,
-        workers: int | None = None,
+        self, sources: Iterable[Source], decision: Decision, batch_size: int | None = None, workers: int | None = None
     ) -> Iterator[Iterator[Prediction]]:
         """A stream of rows per source, each to be used up in turn."""
         for windows in self.windows(sources, decision, batch_size, workers):
             yield self.decide(windows, decision)
 
     def windows(
-        self,
-        sources: Iterable[Source],
-        decision: Decision,
-        batch_size: int | None = None,
-        workers: int | None = None,
+        self, sources: Iterable[Source], decision: Decision, batch_size: int | None = None, workers: int | None = None
     ) -> Iterator[Iterator[ScoredWindow]]:
         self.check(decision)
         events = decision.mode == "events"
@@ -102,9 +91,7 @@ class Predictor:
 
     def check(self, decision: Decision) -> None:
         if decision.hop and decision.hop > self.audio.window:
-            raise InputError(
-                f"hop={decision.hop:g} would skip audio; the model's window is {self.audio.window:g} s"
-            )
+            raise InputError(f"hop={decision.hop:g} would skip audio; the model's window is {self.audio.window:g} s")
         if decision.mode == "events" and (decision.embeddings or decision.top_k > 1):
             raise InputError("embeddings and top_k belong to clips and windows, not to mode=events")
 
@@ -122,7 +109,5 @@ def as_source(audio: Audio, sample_rate: int | None, channel: int | None) -> Sou
         return Source(Path(audio), channel=channel)
     if sample_rate is None:
         raise InputError("an array needs its sample_rate")
-    samples = np.asarray(
-        audio.detach().cpu() if hasattr(audio, "detach") else audio
-    )  # a torch tensor, or any array
+    samples = np.asarray(audio.detach().cpu() if hasattr(audio, "detach") else audio)  # a torch tensor, or any array
     return Source(samples, sample_rate, channel=channel)

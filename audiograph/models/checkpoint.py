@@ -15,9 +15,7 @@ from audiograph.runtime.files import atomic
 
 def save_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None) -> None:
     with atomic(path) as scratch:
-        scratch.write_bytes(
-            save({name: tensor.cpu().contiguous() for name, tensor in tensors.items()}, metadata)
-        )
+        scratch.write_bytes(save({name: tensor.cpu().contiguous() for name, tensor in tensors.items()}, metadata))
 
 
 def save_checkpoint(model: Classifier, path: Path) -> None:
@@ -27,9 +25,7 @@ def save_checkpoint(model: Classifier, path: Path) -> None:
 def load_checkpoint(path: Path) -> Classifier:
     blueprint = read_blueprint(path)
     weights = load_file(path)
-    with torch.random.fork_rng(
-        devices=[]
-    ):  # building draws weights, which must not disturb the caller's seed
+    with torch.random.fork_rng(devices=[]):  # building draws weights, which must not disturb the caller's seed
         model = build(blueprint, weights.get("frontend.bank"))
     try:
         model.load_state_dict(weights)

@@ -110,13 +110,9 @@ class AudioClassifier(Classifier):
     def connect(self, nodes: Nodes, temporal: str | None = None) -> Graph:
         edges, mask = self.blueprint.recipe.edges, node_mask(nodes.x, None)
         temporal = temporal or edges.temporal
-        adj = temporal_edges(
-            mask, 0 if temporal == "none" else edges.radius, temporal == "ring", edges.weighted
-        )
+        adj = temporal_edges(mask, 0 if temporal == "none" else edges.radius, temporal == "ring", edges.weighted)
         if edges.neighbours:
-            adj = torch.maximum(
-                adj, similarity_edges(nodes.x, edges.neighbours, nodes.audible, edges.weighted)
-            )
+            adj = torch.maximum(adj, similarity_edges(nodes.x, edges.neighbours, nodes.audible, edges.weighted))
         return Graph(nodes.x, adj, mask)
 
     def hear(self, waveform: Tensor) -> Heard:

@@ -13,9 +13,7 @@ def choose_device(name: str) -> torch.device:
         name = "cuda" if torch.cuda.is_available() else "cpu"
     device = torch.device(name)
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
-        raise InputError(
-            f"device={name}, but torch finds {torch.cuda.device_count()} CUDA GPUs; use device=cpu"
-        )
+        raise InputError(f"device={name}, but torch finds {torch.cuda.device_count()} CUDA GPUs; use device=cpu")
     return device
 
 

@@ -84,17 +84,10 @@ class ConvEncoder(FrameEncoder):
         self.stride, self.out_features = math.prod(settings.time_strides), width
         self.nodes = math.ceil(audio.frames / self.stride)
         shapes = zip(
-            (1, *settings.channels),
-            settings.channels,
-            settings.time_strides,
-            settings.mel_strides,
-            strict=False,
+            (1, *settings.channels), settings.channels, settings.time_strides, settings.mel_strides, strict=False
         )
         self.network = nn.Sequential(
-            *(
-                ConvLayer(inputs, outputs, (time, mel), settings.circular)
-                for inputs, outputs, time, mel in shapes
-            )
+            *(ConvLayer(inputs, outputs, (time, mel), settings.circular) for inputs, outputs, time, mel in shapes)
         )
         for layer in self.network.modules():
             if isinstance(layer, nn.Conv2d):

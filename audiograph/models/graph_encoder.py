@@ -28,7 +28,7 @@ class Encoded(NamedTuple):
 
 
 class GraphEncoder(nn.Module):
-    """Every method of `model.pool`, for undirected graphs. `nodes` is the largest graph expected, which sets DiffPool's K."""
+    """Every method of `model.pool`, for undirected graphs. `nodes`, the most expected, sets DiffPool's K."""
 
     def __init__(self, settings: ModelSettings, features: int, nodes: int) -> None:
         super().__init__()
@@ -39,9 +39,7 @@ class GraphEncoder(nn.Module):
         blocks = [GraphBlock(features, settings.width, settings.layers, style)]
         assign_features = features + 2 * POSITION_HARMONICS * self.with_position
         for size in level_sizes(settings, nodes):
-            pooled_features = blocks[-1].out_features * (
-                settings.modes if settings.pool == "eigenpool" else 1
-            )
+            pooled_features = blocks[-1].out_features * (settings.modes if settings.pool == "eigenpool" else 1)
             self.pools.append(pooling_layer(settings, style, size, assign_features, nodes))
             blocks.append(GraphBlock(pooled_features, settings.width, settings.pooled_layers, style))
             assign_features = pooled_features
@@ -90,21 +88,13 @@ def level_sizes(settings: ModelSettings, nodes: int) -> list[int]:
     return sizes
 
 
-def pooling_layer(
-    settings: ModelSettings, style: BlockStyle, size: int, features: int, nodes: int
-) -> nn.Module:
+def pooling_layer(settings: ModelSettings, style: BlockStyle, size: int, features: int, nodes: int) -> nn.Module:
     if settings.pool == "eigenpool":
         return EigenPool(size, settings.modes, settings.partition, settings.laplacian == "normalized")
     if settings.pool == "random":
         return RandomPool(nodes, size, settings.by_mass)
     return DiffPool(
-        features,
-        size,
-        settings.assign_width,
-        settings.assign_layers,
-        style,
-        settings.by_mass,
-        undirected=True,
+        features, size, settings.assign_width, settings.assign_layers, style, settings.by_mass, undirected=True
     )
 
 

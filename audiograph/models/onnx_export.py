@@ -36,9 +36,7 @@ def check_exportable(blueprint: Blueprint) -> None:
     if blueprint.graph_shape:
         raise InputError("this model was trained on graphs, and export starts from a waveform")
     if blueprint.backbone:
-        raise InputError(
-            "a model with a pretrained encoder cannot be exported: its filter banks run outside torch"
-        )
+        raise InputError("a model with a pretrained encoder cannot be exported: its filter banks run outside torch")
 
 
 def export_onnx(checkpoint: Path, out: Path) -> None:

@@ -36,9 +36,7 @@ def from_hub(loader: Any, name: str, **options: Any) -> Any:
         return loader.from_pretrained(name, **options)
     except (OSError, ValueError) as error:
         cause = str(error).splitlines()[0]
-        raise InputError(
-            f"encoder.name={name} cannot be loaded from Hugging Face or a folder: {cause}"
-        ) from None
+        raise InputError(f"encoder.name={name} cannot be loaded from Hugging Face or a folder: {cause}") from None
 
 
 def describe_backbone(recipe: Recipe) -> dict[str, Any]:
@@ -46,9 +44,7 @@ def describe_backbone(recipe: Recipe) -> dict[str, Any]:
     transformers, name = import_transformers(), recipe.encoder.name
     config = from_hub(transformers.AutoConfig, name).to_dict() | {"_name_or_path": ""}
     if config["model_type"] not in ("whisper", "audio-spectrogram-transformer"):
-        raise InputError(
-            f"encoder.name={name} is a {config['model_type']} model; AST and Whisper are supported"
-        )
+        raise InputError(f"encoder.name={name} is a {config['model_type']} model; AST and Whisper are supported")
     extractor = from_hub(transformers.AutoFeatureExtractor, name).to_dict()
     if extractor["sampling_rate"] != recipe.audio.sample_rate:
         raise InputError(f"encoder.name={name} needs audio.sample_rate={extractor['sampling_rate']}")
@@ -98,9 +94,7 @@ class PretrainedFrontend(nn.Module):
     def __init__(self, description: dict[str, Any], backbone: Backbone, frozen: bool) -> None:
         super().__init__()
         family = "Whisper" if backbone.is_whisper else "AST"
-        self.extractor = getattr(import_transformers(), f"{family}FeatureExtractor")(
-            **description["extractor"]
-        )
+        self.extractor = getattr(import_transformers(), f"{family}FeatureExtractor")(**description["extractor"])
         self.frames, self.is_whisper = backbone.frames, backbone.is_whisper
         self.network = backbone.requires_grad_(False).eval() if frozen else None
 
@@ -111,14 +105,10 @@ class PretrainedFrontend(nn.Module):
         rate = self.extractor.sampling_rate
         levelled = waveform * TARGET_PEAK / waveform.abs().amax(1, keepdim=True).clamp(min=1e-6)
         length = {"max_length": self.frames * rate // FRAMES_PER_SECOND} if self.is_whisper else {}
-        extracted = self.extractor(
-            list(levelled.cpu().numpy()), sampling_rate=rate, return_tensors="pt", **length
-        )
+        extracted = self.extractor(list(levelled.cpu().numpy()), sampling_rate=rate, return_tensors="pt", **length)
         frames = extracted[self.extractor.model_input_names[0]].to(waveform)
         frames = frames.mT if self.is_whisper else frames
-        frames, heard = (
-            (frames, self.frames) if self.network is None else (self.network(frames), self.network.steps)
-        )
+        frames, heard = (frames, self.frames) if self.network is None else (self.network(frames), self.network.steps)
         power = stack_frames(waveform[..., None], waveform.shape[1] // heard)[:, :heard].var(2)
         return torch.cat([frames, nn.functional.pad(power, (0, frames.shape[1] - heard))[..., None]], dim=2)
 

@@ -36,10 +36,7 @@ def draw_edges(axes: Axes, explanation: Explanation) -> None:
     edges = node_edges(explanation)
     centres = (edges[1:] + edges[:-1]) / 2
     faintness = min(1, 100 / max(1, np.count_nonzero(explanation.similarity) / 2)) ** 0.5
-    for adjacency, colour, half in (
-        (explanation.similarity, "#57606a", 0),
-        (explanation.temporal, "#000000", 180),
-    ):
+    for adjacency, colour, half in ((explanation.similarity, "#57606a", 0), (explanation.temporal, "#000000", 180)):
         for first, second in np.argwhere(np.triu(adjacency) > 0.01):
             span = (second - first) / len(centres)
             height = 2 * span**0.6 if half == 0 else 0.12 + 0.3 * span
@@ -63,19 +60,11 @@ def draw_spectrogram(axes: Axes, explanation: Explanation) -> None:
     extent = (edges[0], edges[-1], 0, audio.mels)
     limit = audio.range_db / 40
     axes.imshow(
-        explanation.spectrogram.T,
-        "magma",
-        aspect="auto",
-        origin="lower",
-        extent=extent,
-        vmin=-limit,
-        vmax=limit,
+        explanation.spectrogram.T, "magma", aspect="auto", origin="lower", extent=extent, vmin=-limit, vmax=limit
     )
     hertz = librosa.mel_frequencies(audio.mels + 2, fmin=audio.low_hz, fmax=audio.top_hz)[1:-1]
     marks = [mark for mark in (500, 1000, 2000, 4000, 8000, 16000, 32000) if hertz[0] <= mark <= hertz[-1]]
-    axes.set_yticks(
-        np.interp(marks, hertz, np.arange(audio.mels) + 0.5), [f"{mark / 1000:g} kHz" for mark in marks]
-    )
+    axes.set_yticks(np.interp(marks, hertz, np.arange(audio.mels) + 0.5), [f"{mark / 1000:g} kHz" for mark in marks])
 
 
 def draw_groups(axes: Axes, explanation: Explanation, number: int) -> None:
@@ -86,13 +75,7 @@ def draw_groups(axes: Axes, explanation: Explanation, number: int) -> None:
             axes.axvspan(start, end, facecolor=group_colour(index), edgecolor="white", linewidth=0.5)
             if len(run) * MAX_LETTERED_NODES >= len(edges):
                 axes.text(
-                    (start + end) / 2,
-                    0.45,
-                    group_name(index),
-                    color="white",
-                    ha="center",
-                    va="center",
-                    weight="bold",
+                    (start + end) / 2, 0.45, group_name(index), color="white", ha="center", va="center", weight="bold"
                 )
     axes.set_yticks([0.5], [f"Level {number + 1}" if len(explanation.levels) > 1 else "Groups"])
     plain(axes)
@@ -119,12 +102,7 @@ def draw_pooled_graph(axes: Axes, level: Grouping) -> None:
     places = np.column_stack([np.cos(angles), np.sin(angles)]) * (len(angles) > 1)
     between = np.triu(level.adjacency, 1)
     for pair in np.argwhere(between > 0.01):
-        axes.plot(
-            *places[pair].T,
-            color="#8c959f",
-            linewidth=0.5 + 4 * between[tuple(pair)] / between.max(),
-            zorder=1,
-        )
+        axes.plot(*places[pair].T, color="#8c959f", linewidth=0.5 + 4 * between[tuple(pair)] / between.max(), zorder=1)
     sizes = np.array([len(group.nodes) for group in level.groups])
     colours = [group_colour(index) for index in range(len(sizes))]
     axes.scatter(places[:, 0], places[:, 1], 130 + 1100 * sizes / sizes.sum(), colours, zorder=2)
@@ -163,7 +141,7 @@ def poster_figure(explanation: Explanation) -> bytes:
     rows = max(1, len(explanation.levels))
     figure = Figure((9, 3.8 + 1.9 * rows))
     figure.suptitle(f"{explanation.name}: {headline(explanation)}", weight="bold", fontsize=12)
-    above, below = figure.subfigures(2, height_ratios=(3.6, 1.9 * rows))
+    above, below = map(figure.add_subfigure, figure.add_gridspec(2, height_ratios=(3.6, 1.9 * rows)))
     draw_timeline(above, explanation)
     grid = below.subplots(rows, 3, squeeze=False)
     top = explanation.prediction.top

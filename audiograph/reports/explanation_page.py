@@ -68,13 +68,7 @@ def publish_explanation(explanation: Explanation, out: Path | None) -> None:
         print(page(explanation))
     else:
         write_bytes(
-            out,
-            figures.poster_figure(explanation)
-            if out.suffix.lower() == ".png"
-            else page(explanation).encode(),
+            out, figures.poster_figure(explanation) if out.suffix.lower() == ".png" else page(explanation).encode()
         )
     window = explanation.window
-    say(
-        f"{window.start:.2f} to {window.end:.2f} s: {figures.headline(explanation)}"
-        + (f"; see {out}" if out else "")
-    )
+    say(f"{window.start:.2f} to {window.end:.2f} s: {figures.headline(explanation)}" + (f"; see {out}" if out else ""))

@@ -12,24 +12,13 @@ from matplotlib.figure import Figure
 
 from audiograph.runtime.files import atomic
 
-PALETTE = (
-    "#0072b2",
-    "#e69f00",
-    "#009e73",
-    "#cc79a7",
-    "#d55e00",
-    "#56b4e9",
-    "#8c6d31",
-    "#7b52ab",
-    "#999933",
-    "#666666",
-)
+PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#8c6d31", "#7b52ab", "#999933", "#666666")
 STYLE: Any = {
     "text.parse_math": False,
     "font.size": 9,
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "axes.prop_cycle": matplotlib.cycler(color=PALETTE),
+    "axes.prop_cycle": f"cycler(color={list(PALETTE)})",
     "legend.frameon": False,
     "figure.constrained_layout.use": True,
 }
@@ -63,10 +52,7 @@ def percent(value: float | None, digits: int = 1) -> str:
 
 def render(template: str, **content: Any) -> str:
     environment = Environment(
-        loader=PackageLoader("audiograph.reports"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
+        loader=PackageLoader("audiograph.reports"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
     environment.filters |= {"data_url": data_url, "percent": percent}
     return environment.get_template(template).render(content)

@@ -36,9 +36,7 @@ def confusion_figure(counts: np.ndarray, classes: Sequence[str]) -> bytes:
     figure = Figure((side + 0.8, side))
     axes = figure.subplots()
     shares = counts / counts.sum(1, keepdims=True).clip(min=1)
-    figure.colorbar(
-        axes.imshow(shares, cmap="Blues", vmin=0, vmax=1), shrink=0.6, label="Share of the true class"
-    )
+    figure.colorbar(axes.imshow(shares, cmap="Blues", vmin=0, vmax=1), shrink=0.6, label="Share of the true class")
     if len(classes) <= MAX_LABELLED_CLASSES:
         names = [name[:24] for name in classes]
         axes.set_xticks(range(len(names) + 1), [*names, NOTHING], rotation=90, fontsize=8)
@@ -53,9 +51,7 @@ def confusion_figure(counts: np.ndarray, classes: Sequence[str]) -> bytes:
 
 @styled()
 def curves_figure(histories: Mapping[int, History]) -> bytes:
-    shown = [
-        key for key in CURVES if any(key in record for history in histories.values() for record in history)
-    ]
+    shown = [key for key in CURVES if any(key in record for history in histories.values() for record in history)]
     figure = Figure((3.4 * len(shown) + 1, 3))
     for axes, key in zip(figure.subplots(1, len(shown), squeeze=False)[0], shown, strict=True):
         for fold, history in histories.items():

@@ -33,13 +33,9 @@ def shift_figure(probes: Probes) -> bytes:
                 axes.plot(*points, marker=marker, markerfacecolor="none", linewidth=1.2, label=title)
         axes.axhline(probes[0][key], color="black", linewidth=0.7, linestyle=":", label="No shift")
         if key == "link_loss":
-            axes.axhline(
-                probes[0]["link_loss_uniform"], color="grey", linestyle="--", label="Uniform assignments"
-            )
+            axes.axhline(probes[0]["link_loss_uniform"], color="grey", linestyle="--", label="Uniform assignments")
         axes.set(title=PANELS[key], xlabel="Shift (s)")
-    figure.legend(
-        *grid[min(3, len(grid) - 1)].get_legend_handles_labels(), loc="outside lower center", ncols=3
-    )
+    figure.legend(*grid[min(3, len(grid) - 1)].get_legend_handles_labels(), loc="outside lower center", ncols=3)
     return png(figure)
 
 
@@ -61,11 +57,7 @@ def accuracy_table(results: dict[str, Any]) -> list[list[str]]:
     rows = [["Arm", "Accuracy", "SD over folds", "Points against the reference (95% interval)"]]
     for name, arm in results["arms"].items():
         effect = arm["against_reference"]
-        paired = (
-            "{:+.1f} ({:+.1f} to {:+.1f})".format(*(100 * x for x in effect.values()))
-            if effect
-            else "reference"
-        )
+        paired = "{:+.1f} ({:+.1f} to {:+.1f})".format(*(100 * x for x in effect.values())) if effect else "reference"
         rows.append([name, percent(arm["accuracy"]), percent(arm["accuracy_sd"]), paired])
     return rows
 

@@ -21,7 +21,7 @@ def duration(seconds: float) -> str:
 
 
 @contextmanager
-def progress(title: str, total: float, done: float = 0) -> Iterator[Callable[[float], None]]:
+def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[[float], None]]:
     """Yield a function to call with the amount done: a bar in a terminal, a line now and then in a log."""
     if sys.stderr.isatty():
         from rich.console import Console

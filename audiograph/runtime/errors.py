@@ -24,6 +24,4 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
 def require_extra(extra: str, *modules: str) -> None:
     for module in modules:
         if find_spec(module) is None:
-            raise InputError(
-                f'{module} is not installed; in your clone of audiograph, run: pip install ".[{extra}]"'
-            )
+            raise InputError(f'{module} is not installed; in your clone of audiograph, run: pip install ".[{extra}]"')

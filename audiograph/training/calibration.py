@@ -18,6 +18,4 @@ def fit_temperature(folds: Sequence[HeldOut], targets: np.ndarray, multi_label: 
     # Allowing for one mistake more than was seen keeps a few easy clips from teaching certainty.
     wanted = smoothed(torch.tensor(targets[owners[audible]]).float(), 2 / (len(np.unique(owners)) + 2))
     given = torch.tensor(logits[audible])
-    return float(
-        min(TEMPERATURES, key=lambda temperature: class_loss(given / temperature, wanted, multi_label).item())
-    )
+    return float(min(TEMPERATURES, key=lambda temperature: class_loss(given / temperature, wanted, multi_label).item()))

@@ -22,16 +22,7 @@ from audiograph.training.fold_job import FoldJob, train_fold
 from audiograph.training.heldout import HeldOut
 from audiograph.training.loop import History
 from audiograph.training.ranks import joined_ranks
-from audiograph.training.run_folder import (
-    FINAL,
-    LOCK,
-    FoldFolder,
-    check_owner,
-    claim,
-    entries,
-    identity,
-    replace_run,
-)
+from audiograph.training.run_folder import FINAL, LOCK, FoldFolder, check_owner, claim, entries, identity, replace_run
 from audiograph.training.schedule import resources_for, run_fold_jobs
 from audiograph.training.setup import prepare, starting_weights
 

@@ -39,15 +39,10 @@ def evaluate(options: EvaluateOptions) -> Evaluation:
     if not scored:
         raise InputError("none of the clips can be read")
     targets = target_matrix([clip.labels for clip in scored], classes)
-    verdicts, names = (
-        metrics.verdicts_of(predictor.judge, np.stack(scores), targets),
-        [clip.name for clip in scored],
-    )
+    verdicts, names = (metrics.verdicts_of(predictor.judge, np.stack(scores), targets), [clip.name for clip in scored])
     figures = metrics.summary(verdicts, classes) | {
         "calibration_error": metrics.calibration_error(verdicts),
         "mistakes": metrics.worst_mistakes(verdicts, names, classes),
         "skipped": skipped,
     }
-    return Evaluation(
-        figures, metrics.confusion(verdicts), list(metrics.prediction_rows(verdicts, names, classes))
-    )
+    return Evaluation(figures, metrics.confusion(verdicts), list(metrics.prediction_rows(verdicts, names, classes)))

@@ -40,10 +40,7 @@ class FrameExamples(Examples):
         super().__init__(corpus, model.device)
         assert isinstance(corpus.store, FrameStore)
         self.frames: np.ndarray | Tensor = corpus.store.open()
-        if (
-            self.device.type == "cuda"
-            and self.frames.nbytes < RESIDENT_SHARE * torch.cuda.mem_get_info(self.device)[0]
-        ):
+        if self.device.type == "cuda" and self.frames.nbytes < RESIDENT_SHARE * torch.cuda.mem_get_info(self.device)[0]:
             self.frames = torch.tensor(self.frames, device=self.device)
             self.targets, self.owners = self.targets.to(self.device), self.owners.to(self.device)
             self.index_device = self.device
@@ -81,8 +78,4 @@ class GraphExamples(Examples):
 
 
 def examples_for(corpus: Corpus, model: Classifier) -> Examples:
-    return (
-        FrameExamples(corpus, model)
-        if isinstance(model, AudioClassifier)
-        else GraphExamples(corpus, model.device)
-    )
+    return FrameExamples(corpus, model) if isinstance(model, AudioClassifier) else GraphExamples(corpus, model.device)

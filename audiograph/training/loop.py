@@ -49,16 +49,14 @@ class Trainer:
         self.pool = torch.from_numpy(pool[corpus.audible[pool]])
         if not len(self.pool):
             raise InputError("every training clip is digital silence")
-        self.rank_batch = max(2, min(settings.batch_size, len(self.pool)) // self.ranks.count)
-        self.steps = math.ceil(len(self.pool) / (self.rank_batch * self.ranks.count))
+        self.rank_batch = max(2, min(settings.batch_size, len(self.pool)) // self.ranks.size)
+        self.steps = math.ceil(len(self.pool) / (self.rank_batch * self.ranks.size))
 
-        network: nn.Module = nn.parallel.DistributedDataParallel(model) if self.ranks.count > 1 else model
+        network: nn.Module = nn.parallel.DistributedDataParallel(model) if self.ranks.size > 1 else model
         mode = "reduce-overhead" if model.device.type == "cuda" else None
         self.network = torch.compile(network, mode=mode) if settings.compile else network
 
-    def fit(
-        self, state_file: Path | None = None, on_epoch: Callable[[int], None] = lambda done: None
-    ) -> History:
+    def fit(self, state_file: Path | None = None, on_epoch: Callable[[int], None] = lambda done: None) -> History:
         if state_file and state_file.exists():
             self.restore(state_file)
         saved = time.monotonic()
@@ -66,8 +64,8 @@ class Trainer:
             started = time.monotonic()
             record = self.train_epoch(epoch)
             if self.ranks.leads:
-                record |= self.measure(epoch)
-                self.history.append({"epoch": epoch + 1, **record, "seconds": time.monotonic() - started})
+                record["seconds"] = time.monotonic() - started
+                self.history.append({"epoch": epoch + 1} | record | self.measure(epoch))
                 if state_file and time.monotonic() - saved > SAVE_INTERVAL_SECONDS:
                     self.save(state_file)
                     saved = time.monotonic()
@@ -83,8 +81,8 @@ class Trainer:
         torch.manual_seed(seed_for(self.recipe.seed, self.fold, epoch, self.ranks.rank + 1))
         records = [self.step(indices, epoch * self.steps + index) for index, indices in enumerate(batches)]
         means = torch.stack([torch.stack(list(record.values())) for record in records]).mean(0)
-        if self.ranks.count > 1:
-            torch.distributed.all_reduce(means := means / self.ranks.count)
+        if self.ranks.size > 1:
+            torch.distributed.all_reduce(means := means / self.ranks.size)
         # Read once an epoch: on a GPU, every look at a value stalls the queue.
         if not (means.isfinite().all() and self.model.output.weight.isfinite().all()):
             raise InputError(f"the loss became NaN in epoch {epoch + 1}; lower train.lr or the loss weights")
@@ -102,7 +100,7 @@ class Trainer:
     def batches(self, epoch: int) -> Tensor:
         """This rank's example indices, (steps, batch). The last batch is filled from the first."""
         generator = torch.Generator().manual_seed(seed_for(self.recipe.seed, self.fold, epoch, 0))
-        draws = self.steps * self.ranks.count * self.rank_batch
+        draws = self.steps * self.ranks.size * self.rank_batch
         if self.recipe.train.balance:
             targets = torch.from_numpy(self.corpus.targets[self.corpus.owners[self.pool.numpy()]])
             chances = (targets / targets.sum(0).clamp(min=1)).amax(1).double().cumsum(0)
@@ -112,16 +110,14 @@ class Trainer:
             order = order.clamp(max=len(self.pool) - 1)
         else:
             order = torch.randperm(len(self.pool), generator=generator)[torch.arange(draws) % len(self.pool)]
-        indices = self.pool[order].view(self.steps, self.ranks.count, self.rank_batch)[:, self.ranks.rank]
+        indices = self.pool[order].view(self.steps, self.ranks.size, self.rank_batch)[:, self.ranks.rank]
         return indices.to(self.examples.index_device)
 
     def measure(self, epoch: int) -> dict[str, float]:
         """Validation data picks the epoch. The test fold is looked at only to draw the curve."""
         record, epochs = {}, self.recipe.train.epochs
         if len(self.split.validation):
-            accuracy = record["validation_accuracy"] = accuracy_on(
-                self.model, self.examples, self.split.validation
-            )
+            accuracy = record["validation_accuracy"] = accuracy_on(self.model, self.examples, self.split.validation)
             if all(accuracy >= earlier["validation_accuracy"] for earlier in self.history):
                 self.best = {name: weight.clone() for name, weight in self.model.state_dict().items()}
         elif len(self.split.test) and (epochs - 1 - epoch) % math.ceil(epochs / CURVE_POINTS) == 0:
@@ -129,14 +125,8 @@ class Trainer:
         return record
 
     def save(self, path: Path) -> None:
-        parts = {
-            "model": self.model.state_dict(),
-            "optimizers": self.optimizers.state_dict(),
-            "best": self.best,
-        }
-        tensors = {
-            f"{part}/{name}": value for part, values in parts.items() for name, value in values.items()
-        }
+        parts = {"model": self.model.state_dict(), "optimizers": self.optimizers.state_dict(), "best": self.best}
+        tensors = {f"{part}/{name}": value for part, values in parts.items() for name, value in values.items()}
         save_tensors(path, tensors, {"history": json.dumps(self.history)})
 
     def restore(self, path: Path) -> None:

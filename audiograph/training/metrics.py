@@ -56,9 +56,7 @@ def summary(verdicts: Verdicts, classes: Sequence[str]) -> dict[str, Any]:
         for name, precision, recall, f1, clips in zip(classes, *figures, strict=True)
     }
     present = np.flatnonzero(verdicts.targets.any(0))
-    average_precision = [
-        average_precision_score(verdicts.targets[:, c], verdicts.scores[:, c]) for c in present
-    ]
+    average_precision = [average_precision_score(verdicts.targets[:, c], verdicts.scores[:, c]) for c in present]
     return {
         "accuracy": verdicts.accuracy,
         "balanced_accuracy": float(figures[1][present].mean()),
@@ -80,7 +78,7 @@ def confusion(verdicts: Verdicts) -> np.ndarray:
 
 def prediction_rows(verdicts: Verdicts, names: Sequence[str], classes: Sequence[str]) -> Iterator[list[Any]]:
     def joined(flags: np.ndarray) -> str:
-        return LABEL_SEPARATOR.join(classes[index] for index in np.flatnonzero(flags))
+        return LABEL_SEPARATOR.join(classes[index] for index in np.flatnonzero(flags).tolist())
 
     yield ["file", "label", "confidence", "true_label", "correct"]
     for name, scores, chosen, targets, correct in zip(names, *verdicts, verdicts.correct, strict=True):

@@ -28,14 +28,7 @@ def losses(output: Output, targets: Tensor, recipe: Recipe, multi_label: bool) -
     levels = output.levels if recipe.model.pool == "diffpool" else []
     if settings.link and levels:
         per_level = [
-            link_loss(
-                pooled.assignment,
-                graph.adj,
-                graph.mask,
-                settings.link_form,
-                settings.adj_hop,
-                pooled.graph.adj,
-            )
+            link_loss(pooled.assignment, graph.adj, graph.mask, settings.link_form, settings.adj_hop, pooled.graph.adj)
             for graph, pooled in levels
         ]
         terms["link"] = torch.stack(per_level).sum(0).mean()

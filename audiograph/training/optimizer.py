@@ -58,18 +58,10 @@ class Optimizers:
         for name, weight in model.named_parameters():
             if weight.requires_grad:
                 in_encoder = name.startswith("frame_encoder.network.")
-                is_hidden = (
-                    weight.ndim > 1 and min(weight.shape[:2]) >= MUON_MIN_SIDE and name != "output.weight"
-                )
+                is_hidden = weight.ndim > 1 and min(weight.shape[:2]) >= MUON_MIN_SIDE and name != "output.weight"
                 # Pretrained transformers were trained by Adam, and fine-tune best with it.
-                muon = (
-                    settings.optimizer == "muon"
-                    and is_hidden
-                    and not (in_encoder and model.blueprint.backbone)
-                )
-                peak = (
-                    settings.lr * (MUON_LR_FACTOR if muon else 1) * (settings.encoder_lr if in_encoder else 1)
-                )
+                muon = settings.optimizer == "muon" and is_hidden and not (in_encoder and model.blueprint.backbone)
+                peak = settings.lr * (MUON_LR_FACTOR if muon else 1) * (settings.encoder_lr if in_encoder else 1)
                 groups.setdefault((muon, peak, settings.weight_decay * (weight.ndim > 1)), []).append(weight)
 
         def groups_for(muon: bool) -> list[dict[str, Any]]:
@@ -106,7 +98,5 @@ class Optimizers:
             optimizer = self.parts[int(part)]
             weight = [weight for group in optimizer.param_groups for weight in group["params"]][int(index)]
             # Fused updates need each buffer laid out in memory like its weight.
-            restored = (
-                torch.empty_like(weight).copy_(value) if value.ndim else value.to(weight.device, copy=True)
-            )
+            restored = torch.empty_like(weight).copy_(value) if value.ndim else value.to(weight.device, copy=True)
             optimizer.state[weight][name] = restored

@@ -11,7 +11,7 @@ from torch import distributed
 
 class Ranks(NamedTuple):
     rank: int = 0
-    count: int = 1
+    size: int = 1
 
     @property
     def leads(self) -> bool:
@@ -20,7 +20,7 @@ class Ranks(NamedTuple):
 
     def from_leader(self, value: Any) -> Any:
         values = [value]
-        if self.count > 1:
+        if self.size > 1:
             distributed.broadcast_object_list(values)
         return values[0]
 

@@ -14,9 +14,7 @@ from audiograph.runtime.files import read_json, write_json, write_text
 FORMAT_VERSION = 1
 FINAL = -1  # stands for "all the data" where a fold number is expected
 LOCK = ".lock"
-OURS = re.compile(
-    r"fold\d+|final|run\.json|recipe\.yaml|metrics\.json|confusion\.(csv|png)|curves\.png|report\.html"
-)
+OURS = re.compile(r"fold\d+|final|run\.json|recipe\.yaml|metrics\.json|confusion\.(csv|png)|curves\.png|report\.html")
 
 
 def identity(recipe: Recipe) -> dict[str, Any]:
@@ -64,8 +62,7 @@ def has_results(run: Path) -> bool:
     """A run that failed before it saved anything leaves its folder free."""
     bookkeeping = ("run.json", "recipe.yaml") if (run / "run.json").exists() else ()
     return any(
-        any(path.glob("*.safetensors")) if path.is_dir() else path.name not in bookkeeping
-        for path in entries(run)
+        any(path.glob("*.safetensors")) if path.is_dir() else path.name not in bookkeeping for path in entries(run)
     )
 
 
@@ -75,9 +72,7 @@ def entries(run: Path, ours: re.Pattern[str] = OURS) -> list[Path]:
 
 def claim(run: Path, recipe: Recipe, data_digest: str) -> None:
     check_owner(run, recipe, data_digest)
-    write_json(
-        run / "run.json", {"format_version": FORMAT_VERSION, "recipe": identity(recipe), "data": data_digest}
-    )
+    write_json(run / "run.json", {"format_version": FORMAT_VERSION, "recipe": identity(recipe), "data": data_digest})
     write_text(run / "recipe.yaml", recipe_text(recipe))
 
 

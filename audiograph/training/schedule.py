@@ -27,7 +27,7 @@ class Resources(NamedTuple):
 
 def resources_for(options: Experiment, jobs: int) -> Resources:
     """`jobs` counts the finished ones too: threads change rounding, so a resumed run must get the same number."""
-    if current_ranks().count > 1:
+    if current_ranks().size > 1:
         return Resources(options.device, options.threads or torch.get_num_threads(), 1, None)
     device = choose_device(options.device)
     threads = options.threads or max(1, usable_cores() // jobs)

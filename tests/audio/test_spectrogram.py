@@ -39,15 +39,7 @@ def test_agrees_with_torchaudio():
         pytest.skip("torchaudio does not load beside this build of torch")
     waveform = demo_waveforms()[0]
     transform = torchaudio.transforms.MelSpectrogram(
-        16000,
-        512,
-        hop_length=200,
-        n_mels=64,
-        f_min=40,
-        f_max=7600,
-        center=False,
-        norm="slaney",
-        mel_scale="slaney",
+        16000, 512, hop_length=200, n_mels=64, f_min=40, f_max=7600, center=False, norm="slaney", mel_scale="slaney"
     )
     assert_same_frames(transform(waveform[FIRST_INNER_SAMPLE:]), waveform)
 

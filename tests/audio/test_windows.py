@@ -24,13 +24,9 @@ def test_windows_hold_the_right_samples_whatever_the_block_size(monkeypatch, blo
     samples = hiss(seconds)
     windows = list(read_windows(Source(samples, 16000), AUDIO, hop))
     for window in windows:
-        assert np.array_equal(
-            window.samples, samples[round(window.start * 16000) : round(window.end * 16000)]
-        )
+        assert np.array_equal(window.samples, samples[round(window.start * 16000) : round(window.end * 16000)])
     starts = [window.start for window in windows]
-    assert starts[:-1] == pytest.approx(
-        [index * (hop or 1) for index in range(len(starts) - 1)], abs=1 / 32000
-    )
+    assert starts[:-1] == pytest.approx([index * (hop or 1) for index in range(len(starts) - 1)], abs=1 / 32000)
     assert windows[-1].end == seconds and len(set(starts)) == len(starts)
 
 
@@ -44,9 +40,7 @@ def test_streamed_resampling_equals_resampling_at_once(monkeypatch):
 def test_hours_keep_exact_times_and_flat_memory():
     ten_hours = np.broadcast_to(np.float32(0), 36_000 * 4000)
     tracemalloc.start()
-    for index, window in enumerate(
-        read_windows(Source(ten_hours, 4000), AudioSettings(sample_rate=4000), 3.33333)
-    ):
+    for index, window in enumerate(read_windows(Source(ten_hours, 4000), AudioSettings(sample_rate=4000), 3.33333)):
         assert abs(window.start - index * 3.33333) <= 1 / 8000 or window.end == 36_000
     assert window.end == 36_000 and tracemalloc.get_traced_memory()[1] < 20e6
     tracemalloc.stop()
@@ -72,17 +66,7 @@ def test_discovery_passes_over_other_files_and_ends_link_loops(tmp_path):
     ):
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).touch()
-    for link, target in (
-        ("a/loop", root),
-        ("0twin", root / "a"),
-        ("self", "self"),
-        ("far", elsewhere),
-        ("up", ".."),
-    ):
+    for link, target in (("a/loop", root), ("0twin", root / "a"), ("self", "self"), ("far", elsewhere), ("up", "..")):
         (root / link).symlink_to(target)
     (elsewhere / "back").symlink_to(elsewhere)
-    assert [os.path.relpath(path, root) for path in find_recordings(Path(root))] == [
-        "a/c.flac",
-        "b.WAV",
-        "far/f.wav",
-    ]
+    assert [os.path.relpath(path, root) for path in find_recordings(Path(root))] == ["a/c.flac", "b.WAV", "far/f.wav"]

@@ -31,9 +31,7 @@ def test_the_exact_cases_are_exact_and_the_others_visibly_break(keys, exact):
         for trial in trials(model, demo_waveforms()):  # silent frames and a silent clip included
             figures = measure(model, trial, model.classify(*trial.before), torch.ones(4, 3, dtype=bool))
             change = max(
-                figures["logit_change"].max(),
-                figures["link_loss_change"].max(),
-                1 - figures["agreement"].min(),
+                figures["logit_change"].max(), figures["link_loss_change"].max(), 1 - figures["agreement"].min()
             )
             largest[trial.condition] = max(largest[trial.condition], change.item())
             if trial.condition in exact:
@@ -65,12 +63,7 @@ def test_the_wording_follows_the_numbers():
 
 
 def test_the_time_shift_study_reports_resumes_and_repeats_nothing(tmp_path):
-    arguments = [
-        "recipe=time_shift",
-        f"data.root={write_esc50(tmp_path / 'esc')}",
-        "folds=1",
-        "train.epochs=1",
-    ]
+    arguments = ["recipe=time_shift", f"data.root={write_esc50(tmp_path / 'esc')}", "folds=1", "train.epochs=1"]
     arguments += ["out=study", "workers=1"]
     assert "4 of 4 runs to train: about" in call("ablate", *arguments, "seeds=0").err
     assert "4 of 8 runs to train" in call("ablate", *arguments, "seeds=0,1").err
@@ -98,15 +91,9 @@ def test_a_users_own_grid_and_arms_give_a_table(tmp_path):
         "workers=1",
     ]
     table = [
-        line
-        for line in call("ablate", *arguments, "grid.model.width=4,8").out.splitlines()
-        if line.startswith("|")
+        line for line in call("ablate", *arguments, "grid.model.width=4,8").out.splitlines() if line.startswith("|")
     ]
-    assert [line.split("|")[1].strip() for line in table[2:]] == [
-        "model.width=4",
-        "model.width=8",
-        "<b>flat v1.2",
-    ]
+    assert [line.split("|")[1].strip() for line in table[2:]] == ["model.width=4", "model.width=8", "<b>flat v1.2"]
     assert "<b>flat" not in next(Path("runs").glob("*/report.html")).read_text()
     assert "did you mean model.width?" in refusal("ablate", *arguments, "grid.model.widht=4,8")
 

@@ -36,10 +36,7 @@ def test_groups_cover_the_clip_and_silencing_the_sound_costs_most(checkpoint, re
     assert sorted(np.concatenate([group.nodes for group in groups])) == list(range(20))
     loudness = explanation.window.samples.reshape(20, -1).var(1)
     assert loudness[max(groups, key=lambda group: group.drop).nodes].mean() >= loudness.mean()
-    assert explain(ExplainOptions(input=recording, checkpoint=checkpoint, start=3.5, end=4.5)).window[:2] == (
-        3.5,
-        4.5,
-    )
+    assert explain(ExplainOptions(input=recording, checkpoint=checkpoint, start=3.5, end=4.5)).window[:2] == (3.5, 4.5)
 
 
 @pytest.mark.parametrize(("pool", "levels"), [("diffpool", 2), ("eigenpool", 2), ("none", 0)])
@@ -55,10 +52,7 @@ def test_the_page_is_self_contained_and_names_stay_text(recording, pool, levels)
 
 @pytest.mark.parametrize(("fft", "hop"), [(512, 200), (400, 160), (225, 225), (101, 33)])
 def test_the_factored_spectrogram_equals_the_plain_one(fft, hop):
-    plain, waveforms = (
-        MelSpectrogram(AudioSettings(fft=fft, hop=hop, mels=20, high_hz=8000)),
-        demo_waveforms(),
-    )
+    plain, waveforms = (MelSpectrogram(AudioSettings(fft=fft, hop=hop, mels=20, high_hz=8000)), demo_waveforms())
     torch.testing.assert_close(FactoredSpectrogram(plain)(waveforms), plain(waveforms), rtol=1e-3, atol=1e-7)
 
 
@@ -68,10 +62,7 @@ def test_an_export_scores_like_torch_and_serves_only_its_own_checkpoint(checkpoi
     assert call("export", "checkpoint=m.safetensors", "out=m.onnx").status == 0
     session, model = onnxruntime.InferenceSession("m.onnx"), load_checkpoint(checkpoint)
     metadata = session.get_modelmeta().custom_metadata_map
-    assert (json.loads(metadata["classes"]), metadata["sample_rate"]) == (
-        list(model.blueprint.classes),
-        "16000",
-    )
+    assert (json.loads(metadata["classes"]), metadata["sample_rate"]) == (list(model.blueprint.classes), "16000")
     for waveforms in (demo_waveforms(), demo_waveforms()[:1]):
         [scores] = session.run(["scores"], {"waveform": waveforms.numpy()})
         np.testing.assert_allclose(scores, model.hear(waveforms).scores.detach(), atol=1e-4)

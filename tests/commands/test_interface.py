@@ -21,17 +21,12 @@ from audiograph.models.checkpoint import load_checkpoint, save_checkpoint
 def test_help_lists_keys_and_an_example_without_loading_torch(command):
     runs = [
         subprocess.run(
-            [sys.executable, "-X", "importtime", "-m", *start, "--help"],
-            capture_output=True,
-            text=True,
-            check=True,
+            [sys.executable, "-X", "importtime", "-m", *start, "--help"], capture_output=True, text=True, check=True
         )
         for start in ([f"audiograph.{command}"], ["audiograph", command])
     ]
     assert runs[0].stdout == runs[1].stdout and f"example: audiograph {command}" in runs[0].stdout
-    assert (
-        "overwrite=false" in runs[0].stdout and "None" not in runs[0].stdout and "torch" not in runs[0].stderr
-    )
+    assert "overwrite=false" in runs[0].stdout and "None" not in runs[0].stdout and "torch" not in runs[0].stderr
 
 
 @pytest.mark.parametrize(
@@ -106,9 +101,7 @@ def test_a_file_that_is_not_a_checkpoint_is_named(demo, checkpoint):
     save_file(load_file(checkpoint), "newer", metadata | {"format_version": "99"})
     save_file(load_file(checkpoint), "mismatched", metadata)
     causes = dict.fromkeys(("pickled", "cut", "foreign"), "not an audiograph checkpoint")
-    for name, cause in (
-        causes | {"newer": "upgrade", "mismatched": "do not fit", "gone": "does not exist"}
-    ).items():
+    for name, cause in (causes | {"newer": "upgrade", "mismatched": "do not fit", "gone": "does not exist"}).items():
         assert cause in refusal("predict", f"input={demo}", f"checkpoint={name}")
 
 

@@ -80,11 +80,7 @@ def test_a_manifest_in_another_encoding_says_how_to_save_it():
 
 def test_several_labels_per_clip():
     text = 'file,label\na.wav,dog; rain\nc d.wav,"dog, rain"\nsub/b.wav,"Cry, baby"\nsub/b.wav,dog\n'
-    assert [labels for _, labels, _ in manifest(text)] == [
-        ("dog", "rain"),
-        ("dog", "rain"),
-        ("Cry, baby", "dog"),
-    ]
+    assert [labels for _, labels, _ in manifest(text)] == [("dog", "rain"), ("dog", "rain"), ("Cry, baby", "dog")]
 
 
 def test_urbansound8k_times_refer_to_the_uncut_recording():

@@ -36,9 +36,7 @@ def test_esc50_is_downloaded_once_and_nothing_escapes_its_folder(archive, tmp_pa
     with zipfile.ZipFile(archive, "a") as zipped:
         zipped.writestr("ESC-50-master/audio/../../../escaped.wav", "")
     assert call("train", "recipe=esc50", "folds=1", "train.epochs=1", "out=a").status == 0
-    assert len(list(Path("data/ESC-50-master/audio").iterdir())) == 18 and not list(
-        tmp_path.rglob("escaped.wav")
-    )
+    assert len(list(Path("data/ESC-50-master/audio").iterdir())) == 18 and not list(tmp_path.rglob("escaped.wav"))
     archive.unlink()
     assert "12 items in 2 classes" in call("train", "recipe=esc10", "folds=1", "train.epochs=1", "out=b").err
 
@@ -63,10 +61,7 @@ def test_classes_keep_their_official_order_and_every_clip_is_needed(tmp_path):
 
 def test_tu_graphs_are_read(tmp_path):
     corpus = read_tu(write_tu(tmp_path), 10)
-    assert corpus.store.features[1].shape == (4, 2) and corpus.targets[:2].tolist() == [
-        [True, False],
-        [False, True],
-    ]
+    assert corpus.store.features[1].shape == (4, 2) and corpus.targets[:2].tolist() == [[True, False], [False, True]]
     assert sorted(map(tuple, corpus.store.edges[0].T)) == [(0, 1), (1, 0), (1, 2), (2, 1)]
     assert corpus.store.edges[1].max() == 3
 

@@ -13,9 +13,7 @@ def random_graphs(sizes=(9, 1, 5, 12), features=6, seed=0, density=0.45, dtype=t
     for size in sizes:
         weights = torch.rand(size, size, generator=generator, dtype=dtype) * 0.9 + 0.1
         keep = torch.rand(size, size, generator=generator) < density
-        upper = (weights * (keep | torch.eye(size, dtype=bool).roll(1, 1))).triu(
-            1
-        )  # a path keeps it connected
+        upper = (weights * (keep | torch.eye(size, dtype=bool).roll(1, 1))).triu(1)  # a path keeps it connected
         nodes.append(torch.randn(size, features, generator=generator, dtype=dtype))
         adjacencies.append(upper + upper.T)
     return pad_graphs(nodes, adjacencies)

@@ -14,24 +14,14 @@ def test_agrees_with_pytorch_geometric(aggregation):
 
     x, adj, mask = random_graphs()
     adj = (adj > 0).double() if aggregation == "sage" else adj  # PyG's mean assumes weights of 1
-    ours = GraphConv(
-        6, 4, aggregation, add_self=aggregation == "sum", unit_length=aggregation == "sage"
-    ).double()
-    theirs = {
-        "sum": DenseGraphConv(6, 4),
-        "gcn": DenseGCNConv(6, 4),
-        "sage": DenseSAGEConv(6, 4, normalize=True),
-    }
+    ours = GraphConv(6, 4, aggregation, add_self=aggregation == "sum", unit_length=aggregation == "sage").double()
+    theirs = {"sum": DenseGraphConv(6, 4), "gcn": DenseGCNConv(6, 4), "sage": DenseSAGEConv(6, 4, normalize=True)}
     theirs = theirs[aggregation].double()
     weight, bias = ours.linear.weight.data, ours.linear.bias.data
     if aggregation == "gcn":
         theirs.lin.weight.data, theirs.bias.data = weight, bias
     elif aggregation == "sum":
-        theirs.lin_rel.weight.data, theirs.lin_root.weight.data, theirs.lin_rel.bias.data = (
-            weight,
-            weight,
-            bias,
-        )
+        theirs.lin_rel.weight.data, theirs.lin_root.weight.data, theirs.lin_rel.bias.data = (weight, weight, bias)
     else:
         theirs.lin_rel.weight.data, theirs.lin_root.weight.data = weight.chunk(2, dim=1)
         theirs.lin_root.bias.data = bias
@@ -48,9 +38,7 @@ def test_dropout_spares_the_added_self_and_bias_can_be_left_out():
 @pytest.mark.parametrize("residual", [False, True])
 def test_concat_returns_every_layer_and_ends_with_the_last(residual):
     graph = random_graphs(dtype=torch.float32)
-    wide, narrow = (
-        GraphBlock(6, 4, 3, BlockStyle(concat=concat, residual=residual)) for concat in (True, False)
-    )
+    wide, narrow = (GraphBlock(6, 4, 3, BlockStyle(concat=concat, residual=residual)) for concat in (True, False))
     narrow.load_state_dict(wide.state_dict())
     assert wide(*graph).shape[2] == wide.out_features == 12
     assert_close(wide(*graph)[..., 8:], narrow(*graph))

@@ -7,21 +7,13 @@ from torch.testing import assert_close
 
 from audiograph.graph.diffpool import DiffPool, diff_pool
 from audiograph.graph.edges import temporal_edges
-from audiograph.graph.losses import (
-    clusters_in_use,
-    entropy_loss,
-    link_loss,
-    predicted_links,
-    uniform_assignment,
-)
+from audiograph.graph.losses import clusters_in_use, entropy_loss, link_loss, predicted_links, uniform_assignment
 
 FORMS = [("cross_entropy", 1), ("cross_entropy", 2), ("frobenius", 1), ("frobenius", 3)]
 
 
 def logits_for(graph, clusters=3):
-    return 2 * torch.randn(
-        *graph.mask.shape, clusters, dtype=graph.x.dtype, generator=torch.Generator().manual_seed(1)
-    )
+    return 2 * torch.randn(*graph.mask.shape, clusters, dtype=graph.x.dtype, generator=torch.Generator().manual_seed(1))
 
 
 def pooled_by_chance(graph):
@@ -30,9 +22,7 @@ def pooled_by_chance(graph):
 
 def by_definition(assignment, adj, form, hops):
     """One graph, pair by pair."""
-    prediction = sum(
-        torch.linalg.matrix_power(assignment @ assignment.T, h) for h in range(1, hops + 1)
-    ).clamp(max=1)
+    prediction = sum(torch.linalg.matrix_power(assignment @ assignment.T, h) for h in range(1, hops + 1)).clamp(max=1)
     apart = ~torch.eye(len(adj), dtype=bool)
     target, prediction = adj[apart].detach() / max(1, adj[apart].max().item()), prediction[apart]
     if form == "frobenius":
@@ -44,26 +34,20 @@ def test_agrees_with_pytorch_geometric():
     from torch_geometric.nn import dense_diff_pool
 
     graph = random_graphs((10,))
-    x, adj, their_link, their_entropy = dense_diff_pool(
-        graph.x, graph.adj, logits_for(graph), normalize=False
-    )
+    x, adj, their_link, their_entropy = dense_diff_pool(graph.x, graph.adj, logits_for(graph), normalize=False)
     pooled, assignment = pooled_by_chance(graph)
     assert_close((pooled.x, pooled.adj), (x, adj))
     assert_close(entropy_loss(assignment)[0], their_entropy)
     # Theirs is the norm over all pairs; ours is the root mean square without the diagonal.
     diagonal = assignment.square().sum(2).square().sum()
-    assert_close(
-        link_loss(assignment, graph.adj, form="frobenius")[0].square() * 90 + diagonal, their_link.square()
-    )
+    assert_close(link_loss(assignment, graph.adj, form="frobenius")[0].square() * 90 + diagonal, their_link.square())
 
 
 @pytest.mark.parametrize(("form", "hops"), FORMS)
 @pytest.mark.parametrize("scale", [1, 5])
 def test_link_loss_and_its_gradient_follow_the_definition(form, hops, scale):
     graph = random_graphs((9, 4, 12))
-    adj = (
-        scale * graph.adj + (scale - 1) * torch.eye(12) * 3
-    )  # as below the first level: large, with a diagonal
+    adj = scale * graph.adj + (scale - 1) * torch.eye(12) * 3  # as below the first level: large, with a diagonal
     logits = logits_for(graph).requires_grad_()
     pooled, assignment = diff_pool(graph.x, adj, logits, graph.mask, undirected=True)
     ours = link_loss(assignment, adj, graph.mask, form, hops, pooled.adj)
@@ -113,9 +97,7 @@ def test_uniform_assignments_beat_ideal_segments_on_a_chain():
 def test_by_mass_gives_cluster_means():
     x, adj, _ = random_graphs((6,))
     logits = 100 * torch.eye(2).repeat_interleave(3, 0)[None]
-    assert_close(
-        diff_pool(x, adj, logits, by_mass=True).graph.x[0], x.view(2, 3, 6).mean(1), atol=1e-3, rtol=0
-    )
+    assert_close(diff_pool(x, adj, logits, by_mass=True).graph.x[0], x.view(2, 3, 6).mean(1), atol=1e-3, rtol=0)
 
 
 def test_assignments_come_from_assign_x():

@@ -31,9 +31,7 @@ def test_similarity_edges_are_the_symmetric_nearest_neighbours():
 @pytest.mark.parametrize("seed", range(5))
 def test_ties_and_silence_do_not_depend_on_node_order(seed, weighted):
     generator = torch.Generator().manual_seed(seed)
-    x = torch.randn(6, 8, generator=generator)[torch.randint(6, (30,), generator=generator)][
-        None
-    ]  # many copies
+    x = torch.randn(6, 8, generator=generator)[torch.randint(6, (30,), generator=generator)][None]  # many copies
     audible = torch.rand(1, 30, generator=generator) < 0.7
     adj = similarity_edges(x, 2, audible, weighted)
     rolled = similarity_edges(x.roll(7, 1), 2, audible.roll(7, 1), weighted)

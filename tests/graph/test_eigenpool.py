@@ -17,9 +17,7 @@ def thetas(graph, members, modes, normalized=False):
 
 @pytest.mark.parametrize("normalized", [False, True])
 @pytest.mark.parametrize("partition", ["spectral", "time"])
-@pytest.mark.parametrize(
-    "graph", [awkward_graphs(), *(random_graphs((17, 1, 9, 4), seed=seed) for seed in range(4))]
-)
+@pytest.mark.parametrize("graph", [awkward_graphs(), *(random_graphs((17, 1, 9, 4), seed=seed) for seed in range(4))])
 def test_all_modes_reconstruct_the_signal_and_keep_its_energy(graph, partition, normalized):
     members = EigenPool(4, 1, partition)(*graph).assignment.bool()
     largest = int(members.sum(1).max())
@@ -55,9 +53,7 @@ def test_small_clusters_get_zeros_and_a_single_node_has_weight_one():
     assert not pooled[0, 1:].any() and not pooled[1, 2].any() and pooled[1, 1].any()
 
 
-@pytest.mark.parametrize(
-    "adj", [torch.zeros(6, 6), 1 - torch.eye(6), torch.block_diag(*[1 - torch.eye(3)] * 2)]
-)
+@pytest.mark.parametrize("adj", [torch.zeros(6, 6), 1 - torch.eye(6), torch.block_diag(*[1 - torch.eye(3)] * 2)])
 def test_the_first_mode_is_constant_despite_repeated_eigenvalues(adj):
     modes = cluster_modes(adj[None], torch.ones(1, 6, 1, dtype=bool), 6, torch.rand(1, 6))[0]
     assert_close(modes[:, 0], torch.full((6,), 6**-0.5))

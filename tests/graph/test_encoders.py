@@ -47,9 +47,7 @@ OPTIONS = dict.fromkeys(SWITCHES, (False, True)) | {
 
 def drawn_settings(pool, seed, **fixed):
     rng = random.Random(f"{pool}{seed}")
-    return ModelSettings(
-        pool=pool, width=5, keep=6, **{key: rng.choice(OPTIONS[key]) for key in OPTIONS} | fixed
-    )
+    return ModelSettings(pool=pool, width=5, keep=6, **{key: rng.choice(OPTIONS[key]) for key in OPTIONS} | fixed)
 
 
 def encoder_for(settings):
@@ -61,9 +59,7 @@ def encoder_for(settings):
 @pytest.mark.parametrize("pool", POOLS)
 def test_every_combination_runs_with_finite_gradients_for_every_parameter(pool, seed):
     settings = drawn_settings(pool, seed)
-    loss = LossSettings(
-        link=1, entropy=1, link_form=("frobenius", "cross_entropy")[seed % 2], adj_hop=1 + seed % 3
-    )
+    loss = LossSettings(link=1, entropy=1, link_form=("frobenius", "cross_entropy")[seed % 2], adj_hop=1 + seed % 3)
     encoder, (x, adj, mask) = encoder_for(settings), awkward_graphs()
     embedding, levels = encoder(x.requires_grad_(), adj, mask)
     assert embedding.shape == (5, encoder.out_features)
@@ -108,9 +104,7 @@ def test_padding_and_the_rest_of_the_batch_do_not_matter(pool, seed):
 )
 def test_no_option_is_ignored(pool, change):
     graph = random_graphs(dtype=torch.float32)
-    usual, changed = (
-        encoder_for(ModelSettings(pool=pool, width=5, **keys))(*graph)[0] for keys in ({}, change)
-    )
+    usual, changed = (encoder_for(ModelSettings(pool=pool, width=5, **keys))(*graph)[0] for keys in ({}, change))
     assert usual.shape != changed.shape or not torch.allclose(usual, changed)
 
 

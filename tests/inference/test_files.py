@@ -29,16 +29,10 @@ def assert_like_clean(model, path, tolerance):
 @pytest.mark.parametrize(
     ("name", "samples", "options"),
     [
-        *(
-            (f"{depth}.wav", SIREN, {"subtype": depth})
-            for depth in ("PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE")
-        ),
+        *((f"{depth}.wav", SIREN, {"subtype": depth}) for depth in ("PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE")),
         *((f"{rate}.wav", SIREN, {"rate": rate}) for rate in (22050, 44100, 48000, 384000)),
         *((f"{kind}.wav", SIREN, {"format": kind}) for kind in ("RF64", "WAVEX")),
-        *(
-            (name, SIREN, {})
-            for name in ("a.flac", "a.aiff", "LOUD.WAV", "2024_01/take (1), [b] 鸟 café.wav")
-        ),
+        *((name, SIREN, {}) for name in ("a.flac", "a.aiff", "LOUD.WAV", "2024_01/take (1), [b] 鸟 café.wav")),
         ("right.wav", np.column_stack([SILENT, SIREN]), {"rate": 44100}),
         ("opposed.wav", np.column_stack([SIREN, -SIREN]), {}),
         ("four.wav", np.column_stack([SILENT, SIREN, -SIREN / 2, SIREN / 3]), {}),
@@ -52,8 +46,7 @@ def test_lossless_forms(model, name, samples, options):
 
 
 @pytest.mark.parametrize(
-    ("name", "options"),
-    [("a.wav", {"subtype": "PCM_U8"}), ("a.wav", {"rate": 8000}), ("a.ogg", {}), ("a.mp3", {})],
+    ("name", "options"), [("a.wav", {"subtype": "PCM_U8"}), ("a.wav", {"rate": 8000}), ("a.ogg", {}), ("a.mp3", {})]
 )
 def test_lossy_forms(model, name, options):
     assert_like_clean(model, write_audio(name, SIREN, **options), 0.15)

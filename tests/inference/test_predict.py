@@ -35,9 +35,7 @@ def test_a_folder_gives_one_row_per_file(predict, demo):
 
 
 def test_a_folds_checkpoint_reproduces_its_predictions(demo, demo_run):
-    found = call(
-        "predict", f"input={demo / 'train'}", f"checkpoint={demo_run / 'fold1/model.safetensors'}"
-    ).rows
+    found = call("predict", f"input={demo / 'train'}", f"checkpoint={demo_run / 'fold1/model.safetensors'}").rows
     found, reported = {row["file"]: row for row in found}, read_csv(demo_run / "fold1/predictions.csv")
     for row in reported:
         assert found[row["file"]]["label"] == row["label"]
@@ -51,8 +49,7 @@ def test_rows_do_not_depend_on_batch_size_or_workers(predict, demo, long_file, m
     shutil.copytree(demo / "new", "in/new")
     common = ["input=in", f"mode={mode}", f"embeddings={mode != 'events'}"]
     outputs = {
-        predict(*common, f"batch_size={size}", f"workers={workers}").out
-        for size, workers in ((1, 1), (5, 3), (64, 2))
+        predict(*common, f"batch_size={size}", f"workers={workers}").out for size, workers in ((1, 1), (5, 3), (64, 2))
     }
     assert len(outputs) == 1 and len(outputs.pop().splitlines()) > 10
 
@@ -105,13 +102,8 @@ def test_audacity_and_raven_files_mirror_the_folders(predict):
         assert predict("input=in", "mode=events", f"format={kind}", "out=labels").status == 0
     for file, name in (("a/x.wav", "siren"), ("b/x.wav", "hum"), ("b/x.flac", "beeps")):
         start, end, label = Path(f"labels/{file}.labels.txt").read_text().rstrip("\n").split("\t")
-        header, row = (
-            line.split("\t") for line in Path(f"labels/{file}.selections.txt").read_text().splitlines()
-        )
-        assert (
-            "|".join(header[:7])
-            == "Selection|View|Channel|Begin Time (s)|End Time (s)|Low Freq (Hz)|High Freq (Hz)"
-        )
+        header, row = (line.split("\t") for line in Path(f"labels/{file}.selections.txt").read_text().splitlines())
+        assert "|".join(header[:7]) == "Selection|View|Channel|Begin Time (s)|End Time (s)|Low Freq (Hz)|High Freq (Hz)"
         assert (float(row[3]), float(row[4]), row[7], label) == (float(start), float(end), name, name)
 
 
@@ -156,10 +148,7 @@ def test_the_python_interface_takes_paths_and_arrays(checkpoint, demo):
     ):
         np.testing.assert_allclose(model.embed(form, 16000), expected, atol=0.05)
     results = dict(model.predict_many([samples, "missing.wav", demo / "new/siren_1.wav"], 16000))
-    assert [getattr(rows, "args", None) or rows[0].label for rows in results.values()][::2] == [
-        "hum",
-        "siren",
-    ]
+    assert [getattr(rows, "args", None) or rows[0].label for rows in results.values()][::2] == ["hum", "siren"]
     assert isinstance(results[Path("missing.wav")], audiograph.AudioError)
     assert len(list(model.predict_many(demo / "new"))) == 10
     with pytest.raises(audiograph.InputError, match="sample_rate"):

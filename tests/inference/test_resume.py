@@ -13,7 +13,9 @@ from audiograph import predict
 from audiograph.inference import journal
 journal.COMMIT_INTERVAL_SECONDS = 0
 record = journal.Journal.record
-journal.Journal.record = lambda self, file, *rest: os.kill(os.getpid(), 9) if file == "knocks_1.wav" else record(self, file, *rest)
+def fatal(self, file, *rest):
+    return os.kill(os.getpid(), 9) if file == "knocks_1.wav" else record(self, file, *rest)
+journal.Journal.record = fatal
 predict.execute(predict.run, sys.argv[1:])
 """
 

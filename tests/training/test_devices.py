@@ -41,21 +41,16 @@ def test_cuda_equals_cpu(pool, monkeypatch):
 @pytest.mark.parametrize("keys", [["model.pool=diffpool"], ["model.pool=eigenpool"], ["train.compile=true"]])
 def test_a_model_trained_on_cuda_predicts_on_a_cpu(demo, keys):
     assert (
-        call(
-            "train", "recipe=demo", f"data.root={demo / 'train'}", "folds=1", "device=cuda", "out=run", *keys
-        ).status
+        call("train", "recipe=demo", f"data.root={demo / 'train'}", "folds=1", "device=cuda", "out=run", *keys).status
         == 0
     )
     arguments = [f"input={demo / 'new'}", "checkpoint=run/fold1/model.safetensors"]
     for device in ("cpu", "cuda"):
         assert all(
-            row["file"].startswith(row["label"] + "_")
-            for row in call("predict", *arguments, f"device={device}").rows
+            row["file"].startswith(row["label"] + "_") for row in call("predict", *arguments, f"device={device}").rows
         )
 
 
 def test_a_missing_gpu_is_named_before_any_work():
     device = f"cuda:{torch.cuda.device_count()}"
-    assert "CUDA GPUs; use device=cpu" in refusal(
-        "train", "recipe=folder", "data.root=nowhere", f"device={device}"
-    )
+    assert "CUDA GPUs; use device=cpu" in refusal("train", "recipe=folder", "data.root=nowhere", f"device={device}")

@@ -60,22 +60,8 @@ def test_parallel_workers_die_with_a_killed_run_which_resumes_to_the_same_result
 
 def test_torchrun_keeps_ranks_equal_and_one_of_them_writes(arguments):
     Path("job.py").write_text(EVERY_RANK_SAVES)
-    launcher = [
-        sys.executable,
-        "-m",
-        "torch.distributed.run",
-        "--nproc-per-node=2",
-        "--master-addr=127.0.0.1",
-    ]
-    line = [
-        *launcher,
-        f"--master-port={free_port()}",
-        "job.py",
-        *arguments,
-        "folds=1",
-        "device=cpu",
-        "loss.link=1",
-    ]
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
+    line = [*launcher, f"--master-port={free_port()}", "job.py", *arguments, "folds=1", "device=cpu", "loss.link=1"]
     loopback = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
     finished = subprocess.run(line, capture_output=True, text=True, env=os.environ | loopback)
     assert finished.returncode == 0, finished.stderr
@@ -95,10 +81,7 @@ def ray_cluster(monkeypatch):
     options += ["--include-dashboard=false", "--disable-usage-stats", "--object-store-memory=100000000"]
     with Path("ray.log").open("w") as log:
         head = subprocess.Popen(
-            [Path(sys.executable).with_name("ray"), "start", *options],
-            stdout=log,
-            stderr=log,
-            start_new_session=True,
+            [Path(sys.executable).with_name("ray"), "start", *options], stdout=log, stderr=log, start_new_session=True
         )
     try:
         wait_for(lambda: "Ray runtime started" in Path("ray.log").read_text())
@@ -110,9 +93,7 @@ def ray_cluster(monkeypatch):
         head.wait()
 
 
-def test_ray_gives_the_local_result_even_after_a_worker_is_killed(
-    ray_cluster, arguments, demo, demo_run, checkpoint
-):
+def test_ray_gives_the_local_result_even_after_a_worker_is_killed(ray_cluster, arguments, demo, demo_run, checkpoint):
     running = spawn("train", *arguments, f"cluster={ray_cluster}")
     progress = Path("run/fold1/epochs_done")
     words = wait_for(lambda: progress.exists() and progress.read_text().split())

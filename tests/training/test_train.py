@@ -38,9 +38,7 @@ def test_a_run_leaves_its_record(demo_run, demo):
     assert figures["accuracy"] == np.mean([fold["accuracy"] for fold in figures["folds"].values()]) > 0.9
     assert figures["folds"]["2"]["classes"]["hum"]["clips"] == 12
     assert sum(int(row["hum"]) for row in read_csv(demo_run / "confusion.csv") if row["true"] == "hum") > 20
-    assert all(
-        (demo_run / name).stat().st_size > 5000 for name in ("confusion.png", "curves.png", "report.html")
-    )
+    assert all((demo_run / name).stat().st_size > 5000 for name in ("confusion.png", "curves.png", "report.html"))
     assert load_recipe(str(demo_run / "recipe.yaml")) == load_recipe("demo", {"data.root": demo / "train"})
     final = read_blueprint(demo_run / "final/model.safetensors")
     assert final.temperature == figures["calibration"]["temperature"] and final.recipe.data.root is None
@@ -75,11 +73,7 @@ def test_a_finished_run_is_kept_extended_or_replaced_on_request(quick):
     assert "1 of 2 models to train" in call("train", *quick, "out=run", "folds=1,2").err
     assert list(metrics("run")["folds"]) == ["1", "2"]
     call("train", *quick, "out=run", "seed=1", "overwrite=true")
-    assert (
-        list(metrics("run")["folds"]) == ["1"]
-        and not Path("run/fold2").exists()
-        and Path("run/notes.txt").exists()
-    )
+    assert list(metrics("run")["folds"]) == ["1"] and not Path("run/fold2").exists() and Path("run/notes.txt").exists()
 
 
 @pytest.mark.parametrize("pool", ["diffpool", "eigenpool"])
@@ -90,9 +84,7 @@ def test_a_nan_loss_stops_in_one_line_and_leaves_the_folder_free(quick, pool):
 
 
 def test_without_out_the_result_is_printed_and_runs_do_not_collide(quick):
-    first, second = (
-        json.loads(call("train", *quick, "train.epochs=1", f"seed={seed}").out) for seed in (0, 1)
-    )
+    first, second = (json.loads(call("train", *quick, "train.epochs=1", f"seed={seed}").out) for seed in (0, 1))
     assert first["out"] != second["out"] and first["accuracy"] == metrics(first["out"])["accuracy"]
 
 
@@ -118,27 +110,17 @@ def test_decoding_is_cached_until_a_file_or_setting_changes(demo, monkeypatch):
 
 def test_own_data_of_mixed_lengths_and_rates_with_a_background_class():
     for index in range(12):
-        write_audio(
-            f"in/sirène/{index}.wav", synthesise("siren", index, 0.6 + index / 2), (8000, 44100)[index % 2]
-        )
+        write_audio(f"in/sirène/{index}.wav", synthesise("siren", index, 0.6 + index / 2), (8000, 44100)[index % 2])
         write_audio(f"in/Background/{index}.flac", synthesise("hum", index))
     for index in range(3):
         write_audio(f"in/=敲/{index}.wav", synthesise("knocks", index))
     Path("in/=敲/bad.wav").touch()
     finished = call(
-        "train",
-        "recipe=demo",
-        "data.root=in",
-        "data.kind=folder",
-        "train.balance=true",
-        "out=run",
-        "workers=1",
+        "train", "recipe=demo", "data.root=in", "data.kind=folder", "train.balance=true", "out=run", "workers=1"
     )
     assert finished.status == 1 and "skipped =敲/bad.wav: is an empty file" in finished.err
     assert metrics("run")["balanced_accuracy"] > 0.8 and "'=敲" in read_csv("run/confusion.csv")[0]
-    recording = np.concatenate(
-        [synthesise("hum", 50), synthesise("hum", 51), hiss(2), synthesise("siren", 52)]
-    )
+    recording = np.concatenate([synthesise("hum", 50), synthesise("hum", 51), hiss(2), synthesise("siren", 52)])
     model = audiograph.load("run/final/model.safetensors")
     assert [event.label for event in model.predict(recording, 16000, mode="events")] == ["sirène"]
     assert model.classify(recording, 16000).label == "sirène"
@@ -158,13 +140,7 @@ def test_several_labels_per_clip():
 
 
 def test_recipe_folder_starts_from_the_shipped_model(demo):
-    arguments = [
-        "recipe=folder",
-        f"data.root={demo / 'train'}",
-        "folds=1",
-        "train.epochs=1",
-        "audio.window=2",
-    ]
+    arguments = ["recipe=folder", f"data.root={demo / 'train'}", "folds=1", "train.epochs=1", "audio.window=2"]
     assert "audio.mels=64, not 32" in refusal("train", *arguments, "audio.mels=32")
     call("train", *arguments, "train.encoder_lr=0", "model.pool=eigenpool", "out=run")
     name = "frame_encoder.network.3.convolution.weight"
@@ -172,19 +148,10 @@ def test_recipe_folder_starts_from_the_shipped_model(demo):
 
 
 def test_graphs_train_in_the_same_loop_with_the_epoch_chosen_on_validation(tmp_path):
-    call(
-        "train",
-        "recipe=enzymes",
-        f"data.root={write_tu(tmp_path / 'tu')}",
-        "folds=10",
-        "train.epochs=12",
-        "out=run",
-    )
+    call("train", "recipe=enzymes", f"data.root={write_tu(tmp_path / 'tu')}", "folds=10", "train.epochs=12", "out=run")
     fold, history = metrics("run")["folds"]["10"], json.loads(Path("run/fold10/history.json").read_text())
     assert fold["accuracy"] == 1 and not any("test_accuracy" in record for record in history)
-    assert history[fold["epoch"] - 1]["validation_accuracy"] == max(
-        record["validation_accuracy"] for record in history
-    )
+    assert history[fold["epoch"] - 1]["validation_accuracy"] == max(record["validation_accuracy"] for record in history)
     assert "trained on graphs" in refusal("export", "checkpoint=run/fold10/model.safetensors", "out=a.onnx")
 
 
@@ -193,9 +160,7 @@ def test_evaluate_reports_what_training_did(demo, demo_run):
     rows = [f"{demo / 'train' / row['file']},{row['true_label'].upper()}" for row in trained]
     Path("m.csv").write_text("\n".join(["file,label", *rows]))
     arguments = ["data.root=m.csv", f"checkpoint={demo_run / MODEL}"]
-    assert (
-        json.loads(call("evaluate", *arguments).out)["classes"] == metrics(demo_run)["folds"]["1"]["classes"]
-    )
+    assert json.loads(call("evaluate", *arguments).out)["classes"] == metrics(demo_run)["folds"]["1"]["classes"]
 
     Path("m.csv").write_text(f"file,label\n{demo / 'new/hum_1.wav'},siren\n{demo / 'new/hum_2.wav'},hum")
     assert call("evaluate", *arguments, "out=check").status == 0
