@@ -11,4 +11,4 @@ model:
 loss:
   link: 0.1
 train:
-  epochs: 40
+  epochs: 30

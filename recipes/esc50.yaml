@@ -22,3 +22,4 @@ augment:
   mel_mask: 0.18
 train:
   epochs: 100
+  settle_norms: true

@@ -5,4 +5,4 @@ grid:
   loss.link: 0, 1
   augment.shift: none, circular
 train:
-  epochs: 12
+  epochs: 10

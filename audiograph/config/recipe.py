@@ -243,6 +243,8 @@ class TrainSettings(Section):
     """Decoupled weight decay of matrices."""
     balance: bool = False
     """Draw rare classes as often as common ones."""
+    settle_norms: bool = False
+    """After the last epoch, measure batch-norm statistics again on training clips without augmentation."""
     init: str = "scratch"
     """Starting weights: `scratch`, `shipped` or a checkpoint file."""
     precision: Annotated[Literal["auto", "float32", "bfloat16"], AnyCase] = "auto"

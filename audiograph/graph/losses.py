@@ -38,10 +38,7 @@ def link_loss(
 
         target = target / scale[:, None, None]
         prediction = predicted_links(assignment, adj_hop)
-        if form == "frobenius":
-            errors = (prediction - target).square()
-        else:
-            errors = CrossEntropy.apply(prediction, target)
+        errors = (prediction - target).square() if form == "frobenius" else CrossEntropy.apply(prediction, target)
         counted = off_diagonal(adj) if mask is None else real_edges(off_diagonal(adj), mask.bool())
         mean = (errors * counted.to(errors.dtype)).sum((1, 2)) / pairs
         return mean.clamp(min=TINY).sqrt() if form == "frobenius" else mean  # the clamp keeps the slope finite

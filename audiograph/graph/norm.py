@@ -22,8 +22,8 @@ class MaskedBatchNorm(nn.BatchNorm1d):
             mean = (x * share).sum((0, 1))
             variance = ((x - mean).square() * share).sum((0, 1))
             with torch.no_grad():
-                self.running_mean.lerp_(mean, 0.1)
-                self.running_var.lerp_(variance, 0.1)
+                self.running_mean.lerp_(mean, self.momentum or 0)
+                self.running_var.lerp_(variance, self.momentum or 0)
         scale = self.weight * (variance + self.eps).rsqrt()
         return torch.addcmul(self.bias - mean * scale, x, scale)
 

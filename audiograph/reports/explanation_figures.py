@@ -141,7 +141,8 @@ def poster_figure(explanation: Explanation) -> bytes:
     rows = max(1, len(explanation.levels))
     figure = Figure((9, 3.8 + 1.9 * rows))
     figure.suptitle(f"{explanation.name}: {headline(explanation)}", weight="bold", fontsize=12)
-    above, below = map(figure.add_subfigure, figure.add_gridspec(2, height_ratios=(3.6, 1.9 * rows)))
+    halves = figure.add_gridspec(2, height_ratios=(3.6, 1.9 * rows))
+    above, below = figure.add_subfigure(halves[0]), figure.add_subfigure(halves[1])
     draw_timeline(above, explanation)
     grid = below.subplots(rows, 3, squeeze=False)
     top = explanation.prediction.top

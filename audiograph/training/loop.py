@@ -24,6 +24,7 @@ from audiograph.training.ranks import current_ranks
 
 SAVE_INTERVAL_SECONDS = 5
 CURVE_POINTS = 5
+SETTLING_BATCH, SETTLING_BATCHES = 64, 25
 
 History = list[dict[str, float]]
 
@@ -65,6 +66,8 @@ class Trainer:
             record = self.train_epoch(epoch)
             if self.ranks.leads:
                 record["seconds"] = time.monotonic() - started
+                if self.recipe.train.settle_norms and epoch + 1 == self.recipe.train.epochs:
+                    self.settle_norms()
                 self.history.append({"epoch": epoch + 1} | record | self.measure(epoch))
                 if state_file and time.monotonic() - saved > SAVE_INTERVAL_SECONDS:
                     self.save(state_file)
@@ -112,6 +115,18 @@ class Trainer:
             order = torch.randperm(len(self.pool), generator=generator)[torch.arange(draws) % len(self.pool)]
         indices = self.pool[order].view(self.steps, self.ranks.size, self.rank_batch)[:, self.ranks.rank]
         return indices.to(self.examples.index_device)
+
+    @torch.no_grad()
+    def settle_norms(self) -> None:
+        """Running statistics describe mixed and masked clips, which is not what the model will hear."""
+        norms = [module for module in self.model.modules() if isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d)]
+        order = self.pool[torch.randperm(len(self.pool))][: SETTLING_BATCH * SETTLING_BATCHES]
+        if len(order) < 2:
+            return
+        for seen, indices in enumerate(order.tensor_split(math.ceil(len(order) / SETTLING_BATCH))):
+            for norm in norms:
+                norm.momentum = 1 / (seen + 1)  # a plain mean over the batches
+            self.model(*self.examples.batch(indices.to(self.examples.index_device)).inputs)
 
     def measure(self, epoch: int) -> dict[str, float]:
         """Validation data picks the epoch. The test fold is looked at only to draw the curve."""
