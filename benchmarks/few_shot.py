@@ -38,7 +38,7 @@ def main(esc50, scratch):
     train("esc50", old, [1 if clip.fold == 1 else 2 for clip in old], scratch / "base", f"train.epochs={BASE_EPOCHS}")
     starts = {
         "fine_tuned": [f"train.init={scratch / 'base/fold1/model.safetensors'}"],
-        "from_scratch": ["train.init=scratch", "train.encoder_lr=1", "train.lr=0.004", "train.epochs=60"],
+        "from_scratch": ["train.init=scratch", "train.lr=0.004", "train.epochs=60"],
     }
     correct, tested, rng = {name: [] for name in starts}, [], np.random.default_rng(0)
     for fold in range(1, 6):

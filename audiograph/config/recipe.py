@@ -238,7 +238,7 @@ class TrainSettings(Section):
     lr: Positive = 0.004
     """Peak learning rate of AdamW; Muon's is five times this."""
     encoder_lr: Amount = 1
-    """Factor on the learning rate of the frame encoder or pretrained network."""
+    """Factor on the learning rate of a frame encoder that starts from trained weights."""
     weight_decay: Amount = 0.05
     """Decoupled weight decay of matrices."""
     balance: bool = False

@@ -9,9 +9,12 @@ import zlib
 from collections.abc import Callable
 from pathlib import Path
 
+from filelock import FileLock
+
 from audiograph.datasets.esc50 import FOLDER, list_esc50
 from audiograph.runtime.console import progress, say
 from audiograph.runtime.errors import InputError
+from audiograph.runtime.files import cache_folder
 
 URL = "https://github.com/karoldvl/ESC-50/archive/master.zip"
 TYPICAL_BYTES = 646_000_000  # the server does not always announce a length
@@ -41,13 +44,20 @@ class ByteCounter:
 def fetch_esc50(data: Path) -> Path:
     """The ESC-50 folder in `data`, which appears only once it is whole and checked."""
     target = data / FOLDER
-    if target.is_dir():
-        return target
+    if not target.is_dir():
+        cache_folder().mkdir(parents=True, exist_ok=True)
+        with FileLock(cache_folder() / "download.lock"):  # ranks and parallel runs download once
+            if not target.is_dir():
+                download_to(target)
+    return target
+
+
+def download_to(target: Path) -> None:
     import pooch
 
     url = os.environ.get("AUDIOGRAPH_ESC50_URL", URL)
-    data.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=data, prefix=".download") as scratch:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".download") as scratch:
         archive, unpacked = Path(scratch, "esc50.zip"), Path(scratch, FOLDER)
         try:
             with progress("downloading", 1) as report:
@@ -65,7 +75,6 @@ def fetch_esc50(data: Path) -> Path:
         except (zipfile.BadZipFile, zlib.error, InputError) as error:
             raise InputError(f"{url} is not a whole ESC-50 archive ({error})") from None
         unpacked.rename(target)
-    return target
 
 
 def unpack(archive: Path, folder: Path) -> None:

@@ -15,7 +15,7 @@ COLUMNS = {name: (name.replace("_", ""),) for name in ("filename", "fold", "targ
 def list_esc50(root: Path, subset: bool = False) -> Listing:
     root = root / FOLDER if (root / FOLDER).is_dir() else root
     if not (root / TABLE).is_file():
-        raise InputError(f"{root} has no {TABLE}; data.root should be the unpacked ESC-50 folder")
+        raise InputError(f"{root} has no {TABLE}; name the unpacked ESC-50 folder, or add data.kind=folder")
     rows = read_table(root / TABLE, COLUMNS, ("filename", "fold", "target", "category") + ("esc10",) * subset)
     clips, numbers = [], {}
     for row in rows:

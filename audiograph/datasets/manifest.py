@@ -24,7 +24,7 @@ COLUMNS = {
     "slice": ("slicefilename",),  # UrbanSound8K, whose times refer to the uncut recording
 }
 TABLE_FOLDERS = (".", "meta", "metadata")
-TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d+\.?\d*(?:[eE][-+]?\d)?|\.\d+)(?:\s*s)?")
+TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d+\.?\d*(?:[eE][-+]?\d\d?)?|\.\d+)(?:\s*s)?")
 
 
 def find_manifest(root: Path) -> Path | None:

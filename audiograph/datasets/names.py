@@ -11,7 +11,7 @@ def clean_name(name: str) -> str:
 
 def name_key(name: str) -> str:
     """Equal for `Car horn` and `car_horn`."""
-    return clean_name(name.replace("_", " ")).casefold()
+    return unicodedata.normalize("NFKC", clean_name(name.replace("_", " "))).casefold()
 
 
 class Spellings(dict[str, str]):

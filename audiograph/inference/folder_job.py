@@ -1,11 +1,13 @@
 """The `predict` command's work: every recording under a path, resumably, into one format."""
 
+import filecmp
 import sys
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
+from typing import TextIO
 
 from audiograph import __version__
 from audiograph.audio.discovery import find_recordings
@@ -30,8 +32,12 @@ class FolderJob:
         self.options, self.out = options, options.out and options.out.absolute()
         self.root, self.files = list_input(options.input)
         self.format = output_format(options)
-        for path in self.destinations():
-            check_free(path, options.overwrite)
+        per_recording = self.format in PER_RECORDING_SUFFIXES
+        self.journal_file = self.out and (self.out / ".partial" if per_recording else Path(f"{self.out}.partial"))
+        # A run that was killed while writing left some of its own files; `save` tells those from others.
+        if not (per_recording and self.journal_file and self.journal_file.exists()):
+            for path in self.destinations():
+                check_free(path, options.overwrite)
         self.predictor = Predictor(options.checkpoint, options.device)
         self.decision = Decision(**{name: getattr(options, name) for name in Decision.model_fields})
         audio = self.predictor.audio
@@ -58,20 +64,18 @@ class FolderJob:
 
     def run(self) -> int:
         started = time.monotonic()
-        with open_journal(self.out) as journal:
+        with open_journal(self.journal_file) as journal:
             finished = self.classify(journal)
             if self.out is None:
-                self.writer.write_header(sys.stdout)
-                for file in finished:
-                    self.writer.write(sys.stdout, file, self.counted(journal.rows(file)))
-            elif self.format in PER_RECORDING_SUFFIXES:
-                list(finished)  # nothing is written until all is classified, so that a resumed run finds no clash
-                for file, path in zip(self.files, self.destinations(), strict=True):
-                    if file not in self.skipped:
-                        self.save(path, [file], journal)
+                self.write(sys.stdout, finished, journal)
             else:
-                list(finished)
-                self.save(self.out, [file for file in self.files if file not in self.skipped], journal)
+                deque(finished, maxlen=0)  # rows from an earlier run are merged in by name order below
+                if self.format in PER_RECORDING_SUFFIXES:
+                    for file, path in zip(self.files, self.destinations(), strict=True):
+                        if file not in self.skipped:
+                            self.save(path, [file], journal)
+                else:
+                    self.save(self.out, [file for file in self.files if file not in self.skipped], journal)
         self.summarise(time.monotonic() - started)
         return 1 if self.skipped else 0
 
@@ -111,10 +115,16 @@ class FolderJob:
             yield from map(replay, results)
 
     def save(self, path: Path, files: Iterable[str], journal: Journal) -> None:
-        with atomic(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as stream:
-            self.writer.write_header(stream)
-            for file in files:
-                self.writer.write(stream, file, self.counted(journal.rows(file)))
+        with atomic(path) as scratch:
+            with scratch.open("w", encoding="utf-8", newline="") as stream:
+                self.write(stream, files, journal)
+            if path.exists() and not filecmp.cmp(scratch, path, shallow=False):
+                check_free(path, self.options.overwrite)
+
+    def write(self, stream: TextIO, files: Iterable[str], journal: Journal) -> None:
+        self.writer.write_header(stream)
+        for file in files:
+            self.writer.write(stream, file, self.counted(journal.rows(file)))
 
     def counted(self, rows: Iterable[Prediction]) -> Iterator[Prediction]:
         for row in rows:

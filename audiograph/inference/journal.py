@@ -65,9 +65,8 @@ class Journal:
 
 
 @contextmanager
-def open_journal(out: Path | None) -> Iterator[Journal]:
-    """Beside `out` until the block completes. Without `out` it is a temporary file."""
-    path = out.with_name(f"{out.name}.partial") if out else None
+def open_journal(path: Path | None) -> Iterator[Journal]:
+    """Kept at `path` until the block completes. Without a path it is a temporary file."""
     if path:
         path.parent.mkdir(parents=True, exist_ok=True)
     try:
@@ -79,7 +78,7 @@ def open_journal(out: Path | None) -> Iterator[Journal]:
                 database.commit()
     except sqlite3.DatabaseError as error:
         if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
-            raise InputError(f"another audiograph process is writing {out}") from None
+            raise InputError(f"another audiograph process is using {path}") from None
         raise InputError(f"cannot keep progress in {path or 'a temporary file'}: {error}") from None
     if path:
         path.unlink()

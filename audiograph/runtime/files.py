@@ -60,8 +60,8 @@ def read_json(path: Path) -> Any:
 
 def check_free(path: Path, overwrite: bool) -> None:
     """Refuse, before any work is done, to write a file over an earlier one."""
-    if path.is_dir():
-        raise InputError(f"{path} is a folder; out needs a file name")
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is a folder or a device; out needs a file name")
     if path.exists() and not overwrite:
         raise InputError(f"{path} already exists; choose another out, or add overwrite=true")
 

@@ -67,14 +67,17 @@ def ray_executor(address: str) -> Iterator[Executor]:
 
     try:
         ray.init(address, logging_level="error", log_to_driver=False)
-    except ConnectionError:
-        raise InputError(f"no Ray cluster answers at cluster={address}") from None
+    except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
+        raise InputError(f"cannot join the Ray cluster at cluster={address}: {error}") from None
     gpus = 1 if ray.cluster_resources().get("GPU") else 0
+
+    @ray.remote(max_retries=RETRIES_AFTER_A_CRASH, num_gpus=gpus)
+    def call(function: Callable[..., Result], *args: Any, **kwargs: Any) -> Result:
+        return function(*args, **kwargs)
 
     class RayExecutor(Executor):
         def submit(self, function: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Future[Result]:
-            task = ray.remote(max_retries=RETRIES_AFTER_A_CRASH, num_gpus=gpus)(function)
-            return task.remote(*args, **kwargs).future()
+            return call.remote(function, *args, **kwargs).future()
 
     try:
         yield RayExecutor()

@@ -55,9 +55,10 @@ def orthogonalise(matrix: Tensor) -> Tensor:
 class Optimizers:
     def __init__(self, model: Classifier, settings: TrainSettings, bfloat16: bool) -> None:
         groups: dict[tuple[bool, float, float], list[nn.Parameter]] = {}
+        starts_trained = settings.init != "scratch" or model.blueprint.backbone is not None
         for name, weight in model.named_parameters():
             if weight.requires_grad:
-                in_encoder = name.startswith("frame_encoder.network.")
+                in_encoder = starts_trained and name.startswith("frame_encoder.network.")
                 is_hidden = weight.ndim > 1 and min(weight.shape[:2]) >= MUON_MIN_SIDE and name != "output.weight"
                 # Pretrained transformers were trained by Adam, and fine-tune best with it.
                 muon = settings.optimizer == "muon" and is_hidden and not (in_encoder and model.blueprint.backbone)

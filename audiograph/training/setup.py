@@ -48,7 +48,7 @@ def prepare(recipe: Recipe, folds: Sequence[int] | None, device: torch.device) -
 def starting_weights(recipe: Recipe) -> Path | None:
     """The checkpoint that `train.init` names, once it is known to hear as the recipe does."""
     init = recipe.train.init
-    if init in ("scratch", "none", ""):
+    if init == "scratch":
         return None
     if init == "shipped" and recipe.data.kind in ("esc50", "esc10"):
         raise InputError("train.init=shipped has trained on every ESC-50 fold, so no fold would be a test")

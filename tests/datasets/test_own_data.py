@@ -34,7 +34,7 @@ def manifest(text):
     [
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace(",", ";").replace("0.5", "0,5").replace("62.25", "62,25"),
-        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", "\t").replace("0.5", "5E-01"),
         CLEAN.replace(",", " , "),
         "sep=,\nSurvey, spring\n\n" + CLEAN.replace("\n", "\n,,,,\n\n"),
         CLEAN.replace("file,label,fold,start,end", "File Name,Class,FOLD,Start (s),End Time (s)"),

@@ -2,11 +2,13 @@
 
 import json
 import os
+import secrets
 import signal
 import socket
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -75,7 +77,11 @@ def test_torchrun_keeps_ranks_equal_and_one_of_them_writes(arguments):
 def ray_cluster(monkeypatch):
     pytest.importorskip("ray")
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    monkeypatch.setenv("RAY_AUTH_TOKEN", secrets.token_hex(32))
     monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # keeps Ray to loopback
+    # Even with reporting off, Ray asks cloud metadata services who hosts it, unless it finds this file.
+    monkeypatch.setenv("HOME", str(Path.cwd()))
+    Path("ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
     port = free_port()
     options = ["--head", "--block", "--node-ip-address=127.0.0.1", f"--port={port}", "--num-cpus=2"]
     options += ["--include-dashboard=false", "--disable-usage-stats", "--object-store-memory=100000000"]
@@ -84,21 +90,25 @@ def ray_cluster(monkeypatch):
             [Path(sys.executable).with_name("ray"), "start", *options], stdout=log, stderr=log, start_new_session=True
         )
     try:
-        wait_for(lambda: "Ray runtime started" in Path("ray.log").read_text())
+        wait_for(lambda: "Ray runtime started" in Path("ray.log").read_text() or head.poll() is not None)
+        assert head.poll() is None, Path("ray.log").read_text()
         yield f"127.0.0.1:{port}"
     finally:
         head.terminate()
         time.sleep(1)
-        os.killpg(head.pid, signal.SIGKILL)
+        with suppress(ProcessLookupError):
+            os.killpg(head.pid, signal.SIGKILL)
         head.wait()
 
 
 def test_ray_gives_the_local_result_even_after_a_worker_is_killed(ray_cluster, arguments, demo, demo_run, checkpoint):
     running = spawn("train", *arguments, f"cluster={ray_cluster}")
     progress = Path("run/fold1/epochs_done")
-    words = wait_for(lambda: progress.exists() and progress.read_text().split())
+    words = wait_for(lambda: running.poll() is not None or (progress.exists() and progress.read_text().split()))
+    assert running.poll() is None, running.communicate()[1].decode()
     os.kill(int(words[1]), signal.SIGKILL)
-    assert running.communicate(timeout=120) and running.returncode == 0
+    _, messages = running.communicate(timeout=120)
+    assert running.returncode == 0, messages
     assert_like(demo_run)
 
     predicting = [f"input={demo / 'new'}", f"checkpoint={checkpoint}", "mode=events"]
