@@ -1,0 +1,58 @@
+"""The examples in the manual run, and its links lead somewhere."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import REPOSITORY, call, hiss, write_audio
+
+from audiograph.config.keys import fields_of
+from audiograph.config.lookup import load_recipe
+from audiograph.config.recipe import Recipe
+from audiograph.datasets.demo import synthesise
+from audiograph.datasets.listing import list_clips
+
+PAGES = [REPOSITORY / "README.md", REPOSITORY / "checkpoints/README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
+BLOCK = re.compile(r"^```(console|python|yaml|csv)\n(.*?)^```", re.M | re.S)
+QUICKER = {"train": ["train.epochs=1", "workers=1", "data.splits=2"]}
+
+
+def text_of(page):
+    return page.read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(text_of(page))], ids=lambda page: page.name)
+def test_examples_run(page, demo):
+    """`sh` blocks are left out: they need real data, a GPU or a cluster."""
+    write_audio("recordings/garden.wav", np.concatenate([hiss(3), synthesise("chirps", 0), hiss(3)]))
+    for name in ("hum", "siren"):
+        shutil.copytree(demo / "train" / name, f"my_sounds/{name}", ignore=shutil.ignore_patterns("[12]*"))
+    for language, block in BLOCK.findall(text_of(page)):
+        if language == "python":
+            exec(block, {})
+        elif language == "yaml":
+            Path("example.yaml").write_text(block)
+            assert "grid" in block or load_recipe("example.yaml")
+        elif language == "csv":
+            for name in ("m.csv", "night1.wav", "night2.wav"):
+                Path(name).write_text(block)
+            assert len(list_clips(load_recipe("folder", {"data.root": "m.csv"}).data).clips) == 3
+        for line in re.findall(r"^\$ audiograph (.*)", block, re.M):
+            command, *arguments = shlex.split(line, comments=True)
+            finished = call(command, *arguments, *QUICKER.get(command, []))
+            assert finished.status == 0, (line, finished.err)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: f"{page.parent.name}/{page.name}")
+def test_links_and_keys_exist(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text_of(page)):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", text_of(path), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in headings], anchor
+    keys = re.findall(r"[` ]((?:data|audio|encoder|edges|model|loss|augment|train)\.\w+)=", text_of(page))
+    assert set(keys) <= set(fields_of(Recipe))

@@ -1,0 +1,83 @@
+"""The shipped model and the graph layers on real audio. Accuracy is not tested here: the model saw these clips."""
+
+import shutil
+
+import numpy as np
+import pytest
+import soundfile
+import torch
+from helpers import REPOSITORY, hiss, untrained, write_audio
+from sklearn.cluster import SpectralClustering
+
+import audiograph
+from audiograph.ablation.probes import waveforms
+from audiograph.config.blueprint import checkpoint_path
+from audiograph.datasets.esc50 import list_esc50
+from audiograph.datasets.tu import read_tu
+from audiograph.graph.partition import spectral_partition
+
+
+@pytest.fixture(scope="module")
+def clips(real_data):
+    return list_esc50(real_data / "esc50-16k").clips
+
+
+@pytest.fixture(scope="module")
+def shipped():
+    return audiograph.load(device="cpu")
+
+
+def test_the_shipped_files_are_small_and_belong_together(shipped):
+    assert sum(path.stat().st_size for path in (REPOSITORY / "checkpoints").iterdir()) < 4e6
+    assert shipped.engine.name == "onnxruntime" and len(shipped.classes) == 50
+
+
+def test_the_export_scores_real_clips_like_torch(clips, shipped):
+    plain = audiograph.load(shutil.copy(checkpoint_path(None), "plain.safetensors"), "cpu")
+    samples = np.stack([soundfile.read(clip.source.audio, dtype="float32")[0][:80000] for clip in clips[::25]])
+    samples[0] = 0
+    assert plain.engine.name == "torch"
+    np.testing.assert_allclose(shipped.engine.score(samples)[0], plain.engine.score(samples)[0], atol=1e-3)
+
+
+@pytest.mark.parametrize("options", [{"rate": 44100}, {"rate": 8000}, {"subtype": "PCM_U8"}, {"format": "MP3"}])
+def test_lossy_copies_mostly_keep_their_label(clips, shipped, options):
+    chosen = [clip.source.audio for clip in clips[::50]]
+    copies = [write_audio(f"{path.stem}.wav", soundfile.read(path)[0].clip(-1, 1), **options) for path in chosen]
+    labels = [[rows[0].label for _, rows in shipped.predict_many(paths)] for paths in (chosen, copies)]
+    assert np.mean(np.equal(*labels)) >= 0.85
+
+
+def test_an_hour_of_faint_hiss_with_one_siren(clips, shipped):
+    siren = soundfile.read(next(clip for clip in clips if clip.labels == ("siren",)).source.audio)[0]
+    recording = hiss(3600, 0.001)
+    recording[1234 * 16000 :][: len(siren)] += siren
+    [event] = shipped.predict(recording, 16000, mode="events")
+    assert (event.label, event.start, event.end) == ("siren", pytest.approx(1234, abs=0.5), pytest.approx(1239, abs=0.5))
+
+
+def test_field_recordings(real_data, shipped):
+    labels = [rows[0].label for _, rows in shipped.predict_many(real_data / "field")]
+    assert labels[0] == "chirping_birds" and labels[1] in ("rain", "thunderstorm")
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("pool_size", [4, 10])
+def test_normalised_cuts_are_as_good_as_scikit_learns(clips, pool_size):
+    def cut(adj, members):
+        volume = adj.sum(1) @ members
+        return (1 - (members.T @ adj @ members).diag() / volume).sum()  # NaN if a cluster is empty
+
+    model = untrained("esc50_frames")
+    _, adj, mask = model.connect(model.nodes(model.frontend(waveforms(model, clips[::50]))))
+    clusters = adj.shape[1] // pool_size
+    reference = SpectralClustering(clusters, affinity="precomputed", random_state=0)
+    theirs = [torch.eye(clusters)[reference.fit_predict(graph.numpy())] for graph in adj]
+    ours = spectral_partition(adj, mask, pool_size).float()
+    assert sum(map(cut, adj, ours)) < 1.05 * sum(map(cut, adj, theirs))
+
+
+def test_enzymes_is_read_whole(real_data):
+    corpus = read_tu(real_data / "ENZYMES", 10)
+    assert corpus.targets.sum(0).tolist() == [100] * 6
+    assert np.concatenate(corpus.store.features).shape == (19580, 18)
