@@ -3,4 +3,4 @@ extends: esc50
 arms:
   No graph: {model.pool: none, model.layers: 3, edges.temporal: none, edges.neighbours: 0}
   DiffPool:
-  EigenPooling: {model.pool: eigenpool, model.pool_size: 12}
+  EigenPooling: {model.pool: eigenpool}

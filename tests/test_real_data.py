@@ -53,7 +53,11 @@ def test_an_hour_of_faint_hiss_with_one_siren(clips, shipped):
     recording = hiss(3600, 0.001)
     recording[1234 * 16000 :][: len(siren)] += siren
     [event] = shipped.predict(recording, 16000, mode="events")
-    assert (event.label, event.start, event.end) == ("siren", pytest.approx(1234, abs=0.5), pytest.approx(1239, abs=0.5))
+    assert (event.label, event.start, event.end) == (
+        "siren",
+        pytest.approx(1234, abs=0.5),
+        pytest.approx(1239, abs=0.5),
+    )
 
 
 def test_field_recordings(real_data, shipped):

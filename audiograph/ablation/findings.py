@@ -1,4 +1,4 @@
-"""From finished runs to a study's table, effects and verdict."""
+"""A study's effects, and its verdict in words."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple

@@ -43,8 +43,8 @@ def validate(schema: type[Schema], values: Mapping[str, Any]) -> Schema:
         is_table = section in fields and get_origin(fields[section].annotation) is dict
         if key not in fields and not is_table:
             raise InputError(f"unknown key {key}{did_you_mean(key, fields) or '; --help lists the keys'}")
-        if not is_table and fields[key].default is None and value in ("", "none", "null", "auto"):
-            value = None if value == "" or "Path" not in str(fields[key].annotation) else value
+        if value in ("", "null") and not is_table and fields[key].default is None:
+            value = None
         if dot:
             tree.setdefault(section, {})[name] = value
         else:

@@ -14,10 +14,10 @@ from audiograph.runtime.console import say
 from audiograph.runtime.errors import InputError
 from audiograph.runtime.files import check_free, write_json, write_text
 from audiograph.runtime.spreadsheet import write_csv
-from audiograph.training.crossval import RunResult
 from audiograph.training.evaluation import Evaluation
 from audiograph.training.loop import History
 from audiograph.training.run_folder import FINAL, FoldFolder
+from audiograph.training.summary import RunResult
 
 NOTHING = "(nothing)"
 MAX_LABELLED_CLASSES = 100

@@ -4,9 +4,9 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from audiograph.ablation.comparison import StudyResult
 from audiograph.ablation.conditions import CONDITIONS
 from audiograph.ablation.probes import MAX_CLIPS, Example, Probes
-from audiograph.ablation.study import StudyResult
 from audiograph.reports.pages import percent, png, render, styled
 from audiograph.runtime.console import say
 from audiograph.runtime.files import write_text

@@ -8,7 +8,9 @@ from helpers import REPOSITORY
 
 
 def test_the_wheel_runs_elsewhere_and_nothing_is_written_inside_it(demo, tmp_path):
-    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=REPOSITORY, check=True)
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=REPOSITORY, check=True
+    )
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall("site")
     installed = set(Path("site").rglob("*"))

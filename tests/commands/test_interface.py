@@ -105,5 +105,10 @@ def test_a_file_that_is_not_a_checkpoint_is_named(demo, checkpoint):
         assert cause in refusal("predict", f"input={demo}", f"checkpoint={name}")
 
 
+def test_an_optional_key_is_unset_only_by_nothing_or_null():
+    clusters = [validate(PredictOptions, {"input": "a", "cluster": value}).cluster for value in ("", "null", "auto")]
+    assert clusters == [None, None, "auto"]
+
+
 def test_help_shows_a_recipes_values():
     assert "train.epochs=25" in call("train", "recipe=demo", "--help").out
