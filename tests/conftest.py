@@ -30,7 +30,7 @@ def demo(tmp_path_factory):
 @pytest.fixture(scope="session")
 def demo_run(demo, tmp_path_factory, private_cache):
     out = tmp_path_factory.mktemp("run")
-    assert call("train", "recipe=demo", f"data.root={demo / 'train'}", f"out={out}", "workers=1").status == 0
+    assert call("train", "recipe=demo", f"data.root={demo / 'train'}", f"out={out}").status == 0
     return out
 
 

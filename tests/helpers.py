@@ -35,10 +35,15 @@ class Finished(NamedTuple):
         return list(csv.DictReader(io.StringIO(self.out)))
 
 
+def with_one_thread(command, arguments):
+    """Tiny models gain nothing from more threads, and results then do not depend on the machine's cores."""
+    return ("threads=1", "workers=1", *arguments) if command in ("train", "ablate") else arguments
+
+
 def call(command, *arguments):
     """Run a command in this process."""
     with redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()) as err:
-        status = execute(import_module(f"audiograph.{command}").run, arguments)
+        status = execute(import_module(f"audiograph.{command}").run, with_one_thread(command, arguments))
     return Finished(status, out.getvalue(), err.getvalue())
 
 
@@ -51,7 +56,7 @@ def refusal(command, *arguments):
 
 
 def spawn(command, *arguments, **options):
-    line = [sys.executable, "-m", f"audiograph.{command}", *arguments]
+    line = [sys.executable, "-m", f"audiograph.{command}", *with_one_thread(command, arguments)]
     return subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **options)
 
 

@@ -35,7 +35,8 @@ def run_study(options: AblateOptions, draw: Callable[[StudyResult], None]) -> St
         raise InputError("probe=true shifts audio in time, and this recipe's data is graphs")
     prepared = {arm.name: prepare(arm.recipe, options.folds, device) for arm in arms}
     corpus = prepared[arms[0].name][0]
-    folds, seeds = (choose_folds(options.folds, list(corpus.splits)), sorted(set(options.seeds or [options.seed])))
+    folds = choose_folds(options.folds, list(corpus.splits))
+    seeds = sorted(set(options.seeds or [options.seed]))
     design = {"arms": [arm.name for arm in arms], "folds": folds, "seeds": seeds}
     out = options.out or default_folder(options, [identity(arm.recipe) for arm in arms], design, corpus.digest)
     if not options.overwrite:

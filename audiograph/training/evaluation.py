@@ -39,7 +39,8 @@ def evaluate(options: EvaluateOptions) -> Evaluation:
     if not scored:
         raise InputError("none of the clips can be read")
     targets = target_matrix([clip.labels for clip in scored], classes)
-    verdicts, names = (metrics.verdicts_of(predictor.judge, np.stack(scores), targets), [clip.name for clip in scored])
+    verdicts = metrics.verdicts_of(predictor.judge, np.stack(scores), targets)
+    names = [clip.name for clip in scored]
     figures = metrics.summary(verdicts, classes) | {
         "calibration_error": metrics.calibration_error(verdicts),
         "mistakes": metrics.worst_mistakes(verdicts, names, classes),

@@ -64,7 +64,7 @@ def test_the_wording_follows_the_numbers():
 
 def test_the_time_shift_study_reports_resumes_and_repeats_nothing(tmp_path):
     arguments = ["recipe=time_shift", f"data.root={write_esc50(tmp_path / 'esc')}", "folds=1", "train.epochs=1"]
-    arguments += ["out=study", "workers=1"]
+    arguments += ["out=study"]
     assert "4 of 4 runs to train: about" in call("ablate", *arguments, "seeds=0").err
     assert "4 of 8 runs to train" in call("ablate", *arguments, "seeds=0,1").err
     results, page = json.loads(Path("study/results.json").read_text()), Path("study/report.html").read_text()

@@ -9,15 +9,17 @@ import numpy as np
 import pytest
 from helpers import REPOSITORY, call, hiss, write_audio
 
-from audiograph.config.keys import fields_of
-from audiograph.config.lookup import load_recipe
+from audiograph.ablation.grid import arms_of
+from audiograph.config.keys import fields_of, validate
+from audiograph.config.lookup import load_recipe, read_recipe
+from audiograph.config.options import AblateOptions
 from audiograph.config.recipe import Recipe
 from audiograph.datasets.demo import synthesise
 from audiograph.datasets.listing import list_clips
 
 PAGES = [REPOSITORY / "README.md", REPOSITORY / "checkpoints/README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
 BLOCK = re.compile(r"^```(console|python|yaml|csv)\n(.*?)^```", re.M | re.S)
-QUICKER = {"train": ["train.epochs=1", "workers=1", "data.splits=2"]}
+QUICKER = {command: ["train.epochs=1", "data.splits=2"] for command in ("train", "ablate")}
 
 
 def text_of(page):
@@ -35,7 +37,8 @@ def test_examples_run(page, demo):
             exec(block, {})
         elif language == "yaml":
             Path("example.yaml").write_text(block)
-            assert "grid" in block or load_recipe("example.yaml")
+            options = validate(AblateOptions, read_recipe("example.yaml") | {"recipe": "example.yaml"})
+            assert not options.grid or arms_of(options)
         elif language == "csv":
             for name in ("m.csv", "night1.wav", "night2.wav"):
                 Path(name).write_text(block)

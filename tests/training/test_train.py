@@ -22,7 +22,7 @@ MODEL = "fold1/model.safetensors"
 
 @pytest.fixture
 def quick(demo):
-    return ["recipe=demo", f"data.root={demo / 'train'}", "folds=1", "train.epochs=3", "threads=1"]
+    return ["recipe=demo", f"data.root={demo / 'train'}", "folds=1", "train.epochs=3"]
 
 
 def metrics(out):
@@ -115,9 +115,7 @@ def test_own_data_of_mixed_lengths_and_rates_with_a_background_class():
     for index in range(3):
         write_audio(f"in/=敲/{index}.wav", synthesise("knocks", index))
     Path("in/=敲/bad.wav").touch()
-    finished = call(
-        "train", "recipe=demo", "data.root=in", "data.kind=folder", "train.balance=true", "out=run", "workers=1"
-    )
+    finished = call("train", "recipe=demo", "data.root=in", "data.kind=folder", "train.balance=true", "out=run")
     assert finished.status == 1 and "skipped =敲/bad.wav: is an empty file" in finished.err
     assert metrics("run")["balanced_accuracy"] > 0.8 and "'=敲" in read_csv("run/confusion.csv")[0]
     recording = np.concatenate([synthesise("hum", 50), synthesise("hum", 51), hiss(2), synthesise("siren", 52)])
