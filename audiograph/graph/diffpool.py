@@ -17,7 +17,7 @@ def diff_pool(
     `by_mass` gives each cluster its mean, not its sum. `undirected` promises a symmetric `adj`, which is faster.
     """
     with full_precision(adj):
-        assignment = logits.to(adj.dtype).softmax(dim=2)
+        assignment = logits.to(adj.dtype).mT.softmax(dim=1).mT  # vectorises along the nodes; clusters are too few
         if mask is not None:
             assignment = assignment * mask[..., None]
         x = torch.bmm(assignment.mT, z.to(adj.dtype))

@@ -28,7 +28,7 @@ class UndirectedCoarsening(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor]:
         assignment, spread = ctx.saved_tensors
         to_adj = assignment @ grad @ assignment.mT if ctx.needs_input_grad[0] else None
-        return to_adj, torch.bmm(spread, grad + grad.mT)
+        return to_adj, torch.bmm(grad + grad.mT, spread.mT).mT
 
 
 class FrobeniusError(torch.autograd.Function):
@@ -42,7 +42,7 @@ class FrobeniusError(torch.autograd.Function):
         ctx: Any, assignment: Tensor, pooled_adj: Tensor, loops: Tensor, norm: Tensor, scale: Tensor, pairs: Any
     ) -> Tensor:
         gram = torch.bmm(assignment.mT, assignment)
-        own = vector_norm(assignment, dim=2).square_()  # the diagonal of SSᵀ
+        own = vecdot(assignment, assignment)  # the diagonal of SSᵀ
         loops = loops / scale[:, None]
         excess = loops - own
         total = vector_norm(gram, dim=(1, 2)).square_().add_((norm / scale).square_()).add_(vecdot(loops + excess, own))
@@ -58,7 +58,9 @@ class FrobeniusError(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         assignment, gram, excess, scale, slope = ctx.saved_tensors
         factor = (grad * slope)[:, None]
-        to_assignment = (assignment * (excess * factor)[..., None]).baddbmm_(assignment, gram * factor[..., None])
+        to_assignment = (
+            (assignment.mT * (excess * factor)[:, None]).baddbmm_(gram * factor[..., None], assignment.mT).mT
+        )
         to_pooled = torch.diag_embed((factor / (-2 * scale[:, None])).expand(-1, gram.shape[1]))
         return to_assignment, to_pooled, None, None, None, None
 

@@ -22,7 +22,8 @@ from audiograph.training.metrics import prediction_rows
 from audiograph.training.run_folder import FINAL, FoldFolder
 from audiograph.training.setup import initial_model
 
-TIMED_STEPS = 3
+TIMED_STEPS = 5
+WITH_EVALUATION = 1.15
 
 
 @dataclass(frozen=True)
@@ -82,9 +83,10 @@ def estimate_seconds(jobs: Sequence[FoldJob], threads: int) -> float:
     """Time a few steps of the first of these like jobs, and extend that to all their remaining epochs."""
     with torch_threads(threads):
         trainer = jobs[0].trainer()
-        indices, timings = trainer.batches(0)[0], []
-        for step in range(TIMED_STEPS):
+        batches, timings = trainer.batches(0), []
+        for step in range(1 + TIMED_STEPS):  # the first also allocates
             started = time.perf_counter()
-            trainer.step(indices, step)["loss"].item()
+            trainer.step(batches[step % len(batches)], step)["loss"].item()
             timings.append(time.perf_counter() - started)
-    return min(timings) * trainer.steps * sum(job.epochs - job.epochs_done() for job in jobs)
+    epochs = sum(job.epochs - job.epochs_done() for job in jobs)
+    return float(np.median(timings[1:])) * trainer.steps * epochs * WITH_EVALUATION
