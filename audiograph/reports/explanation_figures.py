@@ -108,7 +108,7 @@ def draw_pooled_graph(axes: Axes, level: Grouping) -> None:
     axes.scatter(places[:, 0], places[:, 1], 130 + 1100 * sizes / sizes.sum(), colours, zorder=2)
     for index, (x, y) in enumerate(places):
         axes.text(x, y, group_name(index), color="white", ha="center", va="center_baseline", weight="bold")
-    axes.set(xlim=(-1.4, 1.4), ylim=(-1.4, 1.4), aspect="equal")
+    axes.set(xlim=(-1.55, 1.55), ylim=(-1.55, 1.55), aspect="equal")
     axes.axis("off")
 
 
