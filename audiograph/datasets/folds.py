@@ -38,7 +38,7 @@ def grouped_splits(targets: np.ndarray, groups: Sequence[str], classes: Sequence
     members = np.zeros((group_of.max() + 1, len(classes)), np.float32)
     np.add.at(members, group_of, targets)
     recordings = (members > 0).sum(0)
-    check_class_sizes(recordings, classes, 2, "separate recordings")
+    check_class_sizes(recordings, classes, 2, "separate recordings (pieces of one count once; see data.group)")
     rarity = np.where(members > 0, recordings, np.inf).min(1)
     shuffle = np.random.default_rng(0).random(len(members))
     held = np.zeros((min(count, recordings.max()), len(classes)))

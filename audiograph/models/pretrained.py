@@ -3,7 +3,6 @@
 Its frames carry one extra last column, the waveform's power, by which silence is recognised.
 """
 
-import sys
 from typing import Any
 
 import torch
@@ -19,13 +18,13 @@ TARGET_PEAK = 0.5
 
 def import_transformers() -> Any:
     require_extra("pretrained", "transformers")
+    import transformers
+
     try:
         import torchaudio  # noqa: F401  (AST's Kaldi filter banks)
     except (ImportError, OSError):
-        # Its wheel does not load beside a CPU-only torch. Once hidden, transformers uses its NumPy twin.
-        sys.modules["torchaudio"] = None  # type: ignore[assignment]
-    import transformers
-
+        # Its wheel does not load beside a CPU-only torch. Told so, transformers uses its NumPy twin.
+        transformers.utils.is_speech_available = lambda: False
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     return transformers
