@@ -7,7 +7,7 @@ from audiograph.config.options import EvaluateOptions
 
 
 def run(options: EvaluateOptions) -> int:
-    from audiograph.reports.scorecard import check_evaluation_free, publish_evaluation
+    from audiograph.reports.evaluation_report import check_evaluation_free, publish_evaluation
     from audiograph.training.evaluation import evaluate
 
     check_evaluation_free(options.out, options.overwrite)

@@ -7,7 +7,7 @@ from audiograph.config.options import TrainOptions
 
 
 def run(options: TrainOptions) -> int:
-    from audiograph.reports.scorecard import announce_run, draw_run
+    from audiograph.reports.run_report import announce_run, draw_run
     from audiograph.training.crossval import cross_validate
 
     result = cross_validate(options, draw_run)

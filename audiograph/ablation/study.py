@@ -20,7 +20,16 @@ from audiograph.runtime.errors import InputError
 from audiograph.runtime.files import check_free, exclusive, fingerprint, read_json, write_json
 from audiograph.training.crossval import default_folder, inputs_digest
 from audiograph.training.fold_job import FoldJob, estimate_seconds, train_fold
-from audiograph.training.run_folder import FORMAT_VERSION, LOCK, check_owner, claim, entries, identity, replace_run
+from audiograph.training.run_folder import (
+    FORMAT_VERSION,
+    LOCK,
+    check_owner,
+    claim,
+    entries,
+    identity,
+    is_run,
+    replace_run,
+)
 from audiograph.training.schedule import resources_for, run_fold_jobs
 from audiograph.training.setup import prepare
 
@@ -44,7 +53,7 @@ def run_study(options: AblateOptions, draw: Callable[[StudyResult], None]) -> St
     out.mkdir(parents=True, exist_ok=True)
     with exclusive(out / LOCK):
         aside = default_folder(options, [identity(arm.recipe) for arm in arms], corpus.digest).name
-        folder = out / f".next-{aside}" if options.overwrite and entries(out, OURS) else out
+        folder = out / f".next-{aside}" if options.overwrite and any(map(is_run, out.glob("arms/*/*"))) else out
         jobs: dict[str, list[FoldJob]] = {arm.name: [] for arm in arms}
         claims = []
         for arm in arms:

@@ -49,7 +49,10 @@ def parse(schema: type[Options], arguments: Sequence[str]) -> dict[str, Any]:
             raise InputError(f"arguments are key=value, not {argument!r}; for example: {schema.example}")
         values[key] = value
     if "recipe" in values and "recipe" in schema.model_fields:
-        return read_recipe(values["recipe"]) | values
+        recipe = read_recipe(values["recipe"])
+        if "grid" not in schema.model_fields and any(key.startswith(("grid.", "arms.")) for key in recipe):
+            raise InputError(f"recipe={values['recipe']} is a study; run it with audiograph ablate")
+        return recipe | values
     return values
 
 

@@ -49,6 +49,7 @@ class Explanation(NamedTuple):
     method: str
     prediction: Prediction
     spectrogram: np.ndarray  # (T, M)
+    band_hz: np.ndarray  # (M,) centres
     temporal: np.ndarray  # (N, N)
     similarity: np.ndarray  # (N, N)
     levels: list[Grouping]
@@ -68,11 +69,10 @@ def explain(options: ExplainOptions) -> Explanation:
         ScoredWindow(window.start, window.end, scores, embedding), Decision(top_k=TOP_CLASSES)
     )
     waveform = torch.from_numpy(window.samples[None])
-    frames = model.frontend(waveform)
-    nodes = model.nodes(frames)
+    nodes = model.nodes(model.frontend(waveform))
     graph = model.connect(nodes)
     temporal = model.connect(Nodes(nodes.x, torch.zeros_like(nodes.audible))).adj[0]
-    power = frames if isinstance(model.frontend, MelSpectrogram) else MelSpectrogram(audio)(waveform)
+    mel = model.frontend if isinstance(model.frontend, MelSpectrogram) else MelSpectrogram(audio)
 
     levels, label_of = [], torch.arange(nodes.x.shape[1])
     for level in model.classify(graph).levels:
@@ -92,7 +92,8 @@ def explain(options: ExplainOptions) -> Explanation:
         audio,
         model.blueprint.recipe.model.pool,
         prediction,
-        log_level(power, audio.range_db)[0].numpy(),
+        log_level(mel(waveform), audio.range_db)[0].numpy(),
+        mel.bank.argmax(0).numpy() * audio.sample_rate / audio.fft,
         temporal.numpy(),
         (graph.adj[0] * (temporal == 0)).numpy(),
         levels,

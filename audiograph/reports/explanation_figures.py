@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import librosa
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -62,7 +61,7 @@ def draw_spectrogram(axes: Axes, explanation: Explanation) -> None:
     axes.imshow(
         explanation.spectrogram.T, "magma", aspect="auto", origin="lower", extent=extent, vmin=-limit, vmax=limit
     )
-    hertz = librosa.mel_frequencies(audio.mels + 2, fmin=audio.low_hz, fmax=audio.top_hz)[1:-1]
+    hertz = explanation.band_hz
     marks = [mark for mark in (500, 1000, 2000, 4000, 8000, 16000, 32000) if hertz[0] <= mark <= hertz[-1]]
     axes.set_yticks(np.interp(marks, hertz, np.arange(audio.mels) + 0.5), [f"{mark / 1000:g} kHz" for mark in marks])
 

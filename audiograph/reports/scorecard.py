@@ -1,6 +1,5 @@
-"""The report of `train` and of `evaluate`: figures per class, confusions, mistakes, learning curves."""
+"""Shared by `train` and `evaluate`: figures per class, confusions, mistakes, learning curves."""
 
-import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,14 +9,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from audiograph.reports.pages import png, render, styled, write_bytes
-from audiograph.runtime.console import say
-from audiograph.runtime.errors import InputError
-from audiograph.runtime.files import check_free, write_json, write_text
+from audiograph.runtime.files import write_text
 from audiograph.runtime.spreadsheet import write_csv
-from audiograph.training.evaluation import Evaluation
-from audiograph.training.loop import History
-from audiograph.training.run_folder import FINAL, FoldFolder
-from audiograph.training.summary import RunResult
+
+Histories = Mapping[int, Sequence[Mapping[str, float]]]  # a record per epoch, for each fold
 
 NOTHING = "(nothing)"
 MAX_LABELLED_CLASSES = 100
@@ -50,7 +45,7 @@ def confusion_figure(counts: np.ndarray, classes: Sequence[str]) -> bytes:
 
 
 @styled()
-def curves_figure(histories: Mapping[int, History]) -> bytes:
+def curves_figure(histories: Histories) -> bytes:
     shown = [key for key in CURVES if any(key in record for history in histories.values() for record in history)]
     figure = Figure((3.4 * len(shown) + 1, 3))
     for axes, key in zip(figure.subplots(1, len(shown), squeeze=False)[0], shown, strict=True):
@@ -63,9 +58,7 @@ def curves_figure(histories: Mapping[int, History]) -> bytes:
     return png(figure)
 
 
-def draw_scorecard(
-    folder: Path, title: str, figures: dict[str, Any], counts: np.ndarray, histories: Mapping[int, History]
-) -> None:
+def draw_scorecard(folder: Path, title: str, figures: dict[str, Any], counts: np.ndarray, histories: Histories) -> None:
     classes = list(figures["classes"])
     rows = [[name, *row] for name, row in zip(classes, counts.tolist(), strict=True)]
     write_csv(folder / "confusion.csv", [["true", *classes, NOTHING], *rows])
@@ -75,41 +68,3 @@ def draw_scorecard(
     for name, image in images.items():
         write_bytes(folder / f"{name}.png", image)
     write_text(folder / "report.html", render("scorecard.html", title=title, figures=figures, images=images))
-
-
-def draw_run(result: RunResult) -> None:
-    draw_scorecard(result.folder, "Cross-validation", result.metrics, result.confusion, result.histories)
-
-
-def announce_run(result: RunResult, to_stdout: bool) -> int:
-    """Say how the run ended, and return the exit status."""
-    figures, final = result.metrics, FoldFolder(result.folder, FINAL).model
-    say(f"accuracy {figures['accuracy']:.1%} over folds {', '.join(figures['folds'])}")
-    say(f"report: {result.folder / 'report.html'}" + (f"\nmodel: {final}" if final.exists() else ""))
-    if to_stdout:
-        folds = {fold: {"accuracy": part["accuracy"]} for fold, part in figures["folds"].items()}
-        print(json.dumps({"accuracy": figures["accuracy"], "folds": folds, "out": str(result.folder)}))
-    return 1 if figures["skipped"] else 0
-
-
-def check_evaluation_free(out: Path | None, overwrite: bool) -> None:
-    if out is None:
-        return
-    if (out / "run.json").exists() or out.is_file():
-        raise InputError(f"out={out} is a training run or a file; evaluate needs a folder of its own")
-    for name in ("metrics.json", "predictions.csv", "confusion.csv", "confusion.png", "report.html"):
-        check_free(out / name, overwrite)
-
-
-def publish_evaluation(evaluation: Evaluation, out: Path | None) -> int:
-    """Write or print the evaluation, and return the exit status."""
-    figures = evaluation.metrics
-    say(f"accuracy {figures['accuracy']:.1%} on {figures['clips']} clips")
-    if out is None:
-        print(json.dumps(figures, indent=1))
-    else:
-        draw_scorecard(out, "Evaluation", figures, evaluation.confusion, {})
-        write_csv(out / "predictions.csv", evaluation.predictions)
-        write_json(out / "metrics.json", figures)
-        say(f"report: {out / 'report.html'}")
-    return 1 if figures["skipped"] else 0

@@ -15,7 +15,7 @@ from audiograph.runtime.files import content_hash, digest, exclusive
 from audiograph.training.fold_job import FoldJob, train_fold
 from audiograph.training.heldout import HeldOut
 from audiograph.training.ranks import joined_ranks
-from audiograph.training.run_folder import FINAL, LOCK, FoldFolder, check_owner, claim, entries, identity, replace_run
+from audiograph.training.run_folder import FINAL, LOCK, FoldFolder, check_owner, claim, identity, is_run, replace_run
 from audiograph.training.schedule import resources_for, run_fold_jobs
 from audiograph.training.setup import prepare, starting_weights
 from audiograph.training.summary import RunResult, summarise
@@ -46,7 +46,7 @@ def cross_validate(options: TrainOptions, draw: Callable[[RunResult], None]) -> 
         with exclusive(run / LOCK) if ranks.leads else nullcontext():
             # A replacement is trained aside, so that a failure costs nothing.
             aside = run / f".next-{digest(identity(recipe), inputs)}"
-            folder = ranks.from_leader(aside if options.overwrite and entries(run) else run)
+            folder = ranks.from_leader(aside if options.overwrite and is_run(run) else run)
             if ranks.leads:
                 claim(folder, recipe, inputs)
             pending = ranks.from_leader([fold for fold in folds if not FoldFolder(folder, fold).finished])

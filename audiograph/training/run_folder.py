@@ -45,8 +45,8 @@ def check_owner(run: Path, recipe: Recipe, data_digest: str | None = None) -> No
     if not has_results(run):
         return
     advice = "choose another out, or add overwrite=true"
-    if not (run / "run.json").exists():
-        raise InputError(f"{run} holds files that this run would replace; {advice}")
+    if not is_run(run):
+        raise InputError(f"{run} holds files that this run would replace; choose another out")
     stored = read_json(run / "run.json")
     if stored["format_version"] > FORMAT_VERSION:
         raise InputError(f"{run} was written by a newer audiograph; upgrade, or {advice}")
@@ -58,9 +58,14 @@ def check_owner(run: Path, recipe: Recipe, data_digest: str | None = None) -> No
         raise InputError(f"{run} already holds a run on other data or starting weights; {advice}")
 
 
+def is_run(folder: Path) -> bool:
+    """Only such a folder is ever cleared: elsewhere, `fold1` may hold someone's recordings."""
+    return (folder / "run.json").exists()
+
+
 def has_results(run: Path) -> bool:
     """A run that failed before it saved anything leaves its folder free."""
-    bookkeeping = ("run.json", "recipe.yaml") if (run / "run.json").exists() else ()
+    bookkeeping = ("run.json", "recipe.yaml") if is_run(run) else ()
     return any(
         any(path.glob("*.safetensors")) if path.is_dir() else path.name not in bookkeeping for path in entries(run)
     )

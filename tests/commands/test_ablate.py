@@ -79,6 +79,8 @@ def test_the_time_shift_study_reports_resumes_and_repeats_nothing(tmp_path):
     )
     assert "already holds other results" in refusal("ablate", *arguments, "seeds=0")
     assert "already holds a run with train.epochs=1" in refusal("ablate", *arguments, "train.epochs=2")
+    assert call("ablate", *arguments, "seeds=1", "probe=false", "overwrite=true").status == 0
+    assert {path.name for path in Path("study").glob("arms/*/*")} == {"seed1"}
 
 
 def test_a_users_own_grid_and_arms_give_a_table(tmp_path):

@@ -42,6 +42,7 @@ def test_help_lists_keys_and_an_example_without_loading_torch(command):
         ("device=gpu", "should be auto, cpu, cuda"),
         ("audio.high_hz=9000", "half of audio.sample_rate"),
         ("recipe=esc5", "did you mean esc50?"),
+        ("recipe=time_shift", "run it with audiograph ablate"),
         ("data.root=nowhere", "data.root=nowhere does not exist"),
         ("--epochs", "arguments are key=value"),
     ],

@@ -76,6 +76,11 @@ def test_a_finished_run_is_kept_extended_or_replaced_on_request(quick):
     assert list(metrics("run")["folds"]) == ["1"] and not Path("run/fold2").exists() and Path("run/notes.txt").exists()
 
 
+def test_overwrite_never_clears_a_folder_that_is_not_a_run(quick):
+    recording = write_audio("audio/fold1/a.wav", hiss(1))
+    assert call("train", *quick, "out=audio", "overwrite=true").status == 0 and recording.exists()
+
+
 @pytest.mark.parametrize("pool", ["diffpool", "eigenpool"])
 def test_a_nan_loss_stops_in_one_line_and_leaves_the_folder_free(quick, pool):
     arguments = [*quick, "out=run", f"model.pool={pool}", "model.modes=2", "loss.link=1"]
