@@ -65,10 +65,9 @@ def is_run(folder: Path) -> bool:
 
 def has_results(run: Path) -> bool:
     """A run that failed before it saved anything leaves its folder free."""
-    bookkeeping = ("run.json", "recipe.yaml") if is_run(run) else ()
-    return any(
-        any(path.glob("*.safetensors")) if path.is_dir() else path.name not in bookkeeping for path in entries(run)
-    )
+    if not is_run(run):
+        return bool(entries(run))
+    return (run / "metrics.json").exists() or any(any(part.glob("*.safetensors")) for part in entries(run))
 
 
 def entries(run: Path, ours: re.Pattern[str] = OURS) -> list[Path]:

@@ -78,7 +78,7 @@ def test_a_finished_run_is_kept_extended_or_replaced_on_request(quick):
 
 def test_overwrite_never_clears_a_folder_that_is_not_a_run(quick):
     recording = write_audio("audio/fold1/a.wav", hiss(1))
-    assert call("train", *quick, "out=audio", "overwrite=true").status == 0 and recording.exists()
+    assert "choose another out" in refusal("train", *quick, "out=audio", "overwrite=true") and recording.exists()
 
 
 @pytest.mark.parametrize("pool", ["diffpool", "eigenpool"])
