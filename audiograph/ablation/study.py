@@ -17,7 +17,7 @@ from audiograph.models.checkpoint import load_audio_checkpoint
 from audiograph.models.device import choose_device, torch_threads
 from audiograph.runtime.console import duration, say
 from audiograph.runtime.errors import InputError
-from audiograph.runtime.files import check_free, exclusive, fingerprint, read_json, write_json
+from audiograph.runtime.files import check_free, digest, exclusive, fingerprint, read_json, write_json
 from audiograph.training.crossval import default_folder, inputs_digest
 from audiograph.training.fold_job import FoldJob, estimate_seconds, train_fold
 from audiograph.training.run_folder import (
@@ -47,13 +47,14 @@ def run_study(options: AblateOptions, draw: Callable[[StudyResult], None]) -> St
     folds = choose_folds(options.folds, list(corpus.splits))
     seeds = sorted(set(options.seeds or [options.seed]))
     design = {"arms": [arm.name for arm in arms], "folds": folds, "seeds": seeds}
-    out = options.out or default_folder(options, [identity(arm.recipe) for arm in arms], design, corpus.digest)
+    recipes = [identity(arm.recipe) for arm in arms]
+    out = options.out or default_folder(options, recipes, design, corpus.digest)
     if not options.overwrite:
         check_extends(out, design)
     out.mkdir(parents=True, exist_ok=True)
     with exclusive(out / LOCK):
-        aside = default_folder(options, [identity(arm.recipe) for arm in arms], corpus.digest).name
-        folder = out / f".next-{aside}" if options.overwrite and any(map(is_run, out.glob("arms/*/*"))) else out
+        aside = out / f".next-{digest(recipes, corpus.digest)}"
+        folder = aside if options.overwrite and any(map(is_run, out.glob("arms/*/*"))) else out
         jobs: dict[str, list[FoldJob]] = {arm.name: [] for arm in arms}
         claims = []
         for arm in arms:

@@ -53,7 +53,7 @@ def read_table(path: Path, columns: Mapping[str, Sequence[str]], required: Seque
                 }
                 if all(column in found for column in required):
                     lines = ((f"{path}, line {reader.line_num}", cells) for cells in reader)
-                    return [parse_row(*line, header, found) for line in lines if is_data(line[1], header)]
+                    return [parse_row(*line, header, headings, found) for line in lines if is_data(line[1], header)]
         except csv.Error as error:
             raise InputError(f"{path}, line {reader.line_num}: {error}") from None
     raise InputError(f"{path} has no header row with the columns {' and '.join(required)}")
@@ -63,8 +63,7 @@ def is_data(cells: list[str], header: list[str]) -> bool:
     return any(cell.strip() for cell in cells) and cells != header
 
 
-def parse_row(where: str, cells: list[str], header: list[str], found: dict[str, int]) -> Row:
-    headings = [heading(cell) for cell in header]
+def parse_row(where: str, cells: list[str], header: list[str], headings: list[str], found: dict[str, int]) -> Row:
     for index in found.values():
         if headings.count(headings[index]) > 1:
             raise InputError(f"{where}: the header has two columns called {header[index].strip()}")

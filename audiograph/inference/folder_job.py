@@ -17,7 +17,7 @@ from audiograph.config.options import Decision, Format, PredictOptions
 from audiograph.inference.formats import PER_RECORDING_SUFFIXES, Writer
 from audiograph.inference.journal import Journal, open_journal
 from audiograph.inference.predictor import Predictor
-from audiograph.inference.results import Prediction
+from audiograph.inference.results import NOTHING, Prediction
 from audiograph.runtime.console import duration, progress, say
 from audiograph.runtime.errors import AudioError, InputError
 from audiograph.runtime.files import atomic, check_free, content_hash, digest, fingerprint
@@ -128,7 +128,7 @@ class FolderJob:
 
     def counted(self, rows: Iterable[Prediction]) -> Iterator[Prediction]:
         for row in rows:
-            self.labels[row.label or "(nothing)"] += 1
+            self.labels[row.label or NOTHING] += 1
             yield row
 
     def summarise(self, seconds: float) -> None:

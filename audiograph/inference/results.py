@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 LABEL_SEPARATOR = ";"
+NOTHING = "(nothing)"  # how reports show an empty label
 
 
 class ScoredWindow(NamedTuple):

@@ -10,12 +10,11 @@ from torch import Tensor
 from audiograph.config.blueprint import read_blueprint
 from audiograph.models.classifier import AudioClassifier, Classifier, build
 from audiograph.runtime.errors import InputError
-from audiograph.runtime.files import atomic
+from audiograph.runtime.files import write_bytes
 
 
 def save_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None) -> None:
-    with atomic(path) as scratch:
-        scratch.write_bytes(save({name: tensor.cpu().contiguous() for name, tensor in tensors.items()}, metadata))
+    write_bytes(path, save({name: tensor.cpu().contiguous() for name, tensor in tensors.items()}, metadata))
 
 
 def save_checkpoint(model: Classifier, path: Path) -> None:

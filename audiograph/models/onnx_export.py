@@ -15,7 +15,7 @@ from audiograph.config.blueprint import Blueprint, read_blueprint
 from audiograph.models.checkpoint import load_audio_checkpoint
 from audiograph.models.classifier import AudioClassifier
 from audiograph.runtime.errors import InputError, require_extra
-from audiograph.runtime.files import atomic, content_hash
+from audiograph.runtime.files import content_hash, write_bytes
 
 TOLERANCE = 1e-3
 
@@ -80,8 +80,7 @@ def export_onnx(checkpoint: Path, out: Path) -> None:
     gap = np.abs(session.run(["scores"], {"waveform": waveform.numpy()})[0] - expected).max()
     if not gap <= TOLERANCE:
         raise InputError(f"the exported model's scores differ by {gap:.2g}, so it was not written")
-    with atomic(out) as scratch:
-        scratch.write_bytes(content)
+    write_bytes(out, content)
 
 
 def trial_waveforms(samples: int) -> Tensor:

@@ -9,10 +9,10 @@ import soundfile
 
 from audiograph.inference.explanation import Explanation, Grouping
 from audiograph.reports import explanation_figures as figures
-from audiograph.reports.pages import render, write_bytes
+from audiograph.reports.pages import render
 from audiograph.runtime.console import say
 from audiograph.runtime.errors import InputError
-from audiograph.runtime.files import check_free
+from audiograph.runtime.files import check_free, write_bytes
 
 METHODS = {"diffpool": "DiffPool", "eigenpool": "EigenPooling", "random": "Random pooling"}
 WIDE_INCHES, NARROW_INCHES = 9, 4

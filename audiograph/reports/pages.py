@@ -3,14 +3,11 @@
 import base64
 import io
 import warnings
-from pathlib import Path
 from typing import Any
 
 import matplotlib
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
-
-from audiograph.runtime.files import atomic
 
 PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#8c6d31", "#7b52ab", "#999933", "#666666")
 STYLE: Any = {
@@ -35,11 +32,6 @@ def png(figure: Figure, dpi: int = 130) -> bytes:
         warnings.filterwarnings("ignore", "Glyph .* missing")  # pages repeat every name as text
         figure.savefig(buffer, format="png", dpi=dpi)
     return buffer.getvalue()
-
-
-def write_bytes(path: Path, content: bytes) -> None:
-    with atomic(path) as scratch:
-        scratch.write_bytes(content)
 
 
 def data_url(content: bytes, kind: str = "image/png") -> str:

@@ -8,13 +8,13 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from audiograph.reports.pages import png, render, styled, write_bytes
-from audiograph.runtime.files import write_text
+from audiograph.inference.results import NOTHING
+from audiograph.reports.pages import png, render, styled
+from audiograph.runtime.files import write_bytes, write_text
 from audiograph.runtime.spreadsheet import write_csv
 
 Histories = Mapping[int, Sequence[Mapping[str, float]]]  # a record per epoch, for each fold
 
-NOTHING = "(nothing)"
 MAX_LABELLED_CLASSES = 100
 CURVES = {
     "class": "Class loss (training)",

@@ -57,8 +57,8 @@ class Trainer:
         mode = "reduce-overhead" if model.device.type == "cuda" else None
         self.network = torch.compile(network, mode=mode) if settings.compile else network
 
-    def fit(self, state_file: Path | None = None, on_epoch: Callable[[int], None] = lambda done: None) -> History:
-        if state_file and state_file.exists():
+    def fit(self, state_file: Path, on_epoch: Callable[[int], None]) -> History:
+        if state_file.exists():
             self.restore(state_file)
         saved = time.monotonic()
         for epoch in range(len(self.history), self.recipe.train.epochs):
@@ -69,7 +69,7 @@ class Trainer:
                 if self.recipe.train.settle_norms and epoch + 1 == self.recipe.train.epochs:
                     self.settle_norms()
                 self.history.append({"epoch": epoch + 1} | record | self.measure(epoch))
-                if state_file and time.monotonic() - saved > SAVE_INTERVAL_SECONDS:
+                if time.monotonic() - saved > SAVE_INTERVAL_SECONDS:
                     self.save(state_file)
                     saved = time.monotonic()
                 on_epoch(epoch + 1)
