@@ -4,7 +4,7 @@ import sys
 from importlib import import_module
 
 from audiograph import __version__
-from audiograph.config.command import execute
+from audiograph.cli.command import execute
 from audiograph.runtime.console import say
 from audiograph.runtime.errors import did_you_mean
 

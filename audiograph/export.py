@@ -2,11 +2,19 @@
 
 import sys
 
-from audiograph.config.blueprint import checkpoint_path
-from audiograph.config.command import execute
-from audiograph.config.options import ExportOptions
+from audiograph.cli.command import execute
+from audiograph.cli.options import UsesCheckpoint
+from audiograph.config.fields import Location
+from audiograph.models.spec import checkpoint_path
 from audiograph.runtime.console import say
 from audiograph.runtime.files import check_free
+
+
+class ExportOptions(UsesCheckpoint):
+    example = "audiograph export out=esc50.onnx"
+
+    out: Location
+    """The .onnx file to write."""
 
 
 def run(options: ExportOptions) -> int:

@@ -1,17 +1,43 @@
 """Cross-validate a recipe, then train a final model on all the data."""
 
+import json
 import sys
 
-from audiograph.config.command import execute
-from audiograph.config.options import TrainOptions
+from audiograph.cli.command import execute
+from audiograph.cli.options import Experiment
+from audiograph.config.recipe import Recipe
+from audiograph.runtime.console import say
+
+
+class TrainOptions(Experiment):
+    example = "audiograph train recipe=esc50 folds=1,2 model.pool=eigenpool out=runs/eigen"
+
+    final: bool | None = None
+    """Also train a model on all the data (default: unless `folds` is given)."""
 
 
 def run(options: TrainOptions) -> int:
-    from audiograph.reports.run_report import announce_run, draw_run
-    from audiograph.training.crossval import cross_validate
+    from audiograph.reports.scorecard import draw_scorecard
+    from audiograph.training.crossval import RunResult, cross_validate
+    from audiograph.training.folds import Resources
+    from audiograph.training.run_folder import FINAL, Destination, FoldFolder
 
-    result = cross_validate(options, draw_run)
-    return announce_run(result, to_stdout=options.out is None) if result else 0
+    def draw(result: RunResult) -> None:
+        draw_scorecard(result.folder, "Cross-validation", result.metrics, result.confusion, result.histories)
+
+    to = Destination(options.out, options.recipe, options.overwrite)
+    resources = Resources(options.device, options.threads, options.workers, options.cluster)
+    with_final = options.folds is None if options.final is None else options.final
+    result = cross_validate(options.part(Recipe), to, options.folds, with_final, resources, draw)
+    if result is None:
+        return 0
+    figures, final = result.metrics, FoldFolder(result.folder, FINAL).model
+    say(f"accuracy {figures['accuracy']:.1%} over folds {', '.join(figures['folds'])}")
+    say(f"report: {result.folder / 'report.html'}" + (f"\nmodel: {final}" if final.exists() else ""))
+    if options.out is None:
+        folds = {fold: {"accuracy": part["accuracy"]} for fold, part in figures["folds"].items()}
+        print(json.dumps({"accuracy": figures["accuracy"], "folds": folds, "out": str(result.folder)}))
+    return 1 if figures["skipped"] else 0
 
 
 if __name__ == "__main__":

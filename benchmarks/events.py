@@ -14,12 +14,11 @@ from held_out import RATE, fold_clips, fold_model, noise, peak_rms, sounding
 from measuring import record
 
 from audiograph.audio.reading import Source
-from audiograph.config.options import Decision
 from audiograph.datasets.corpus import target_matrix
 from audiograph.datasets.esc50 import list_esc50
+from audiograph.evaluation.heldout import HeldOut, fit_temperature
+from audiograph.inference.decision import DecodeOptions
 from audiograph.inference.events import find_events
-from audiograph.training.calibration import fit_temperature
-from audiograph.training.heldout import HeldOut
 
 THRESHOLDS = (0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8)
 FOLDS = (1, 2, 3, 4, 5)
@@ -38,7 +37,7 @@ def assemble(clips, rng):
 
 def calibrated_windows(model, recording, temperature):
     """A fold's checkpoint is uncalibrated, so its scores get the temperature that a final model would have."""
-    for windows in model.windows([Source(recording, RATE)], Decision(mode="events")):
+    for windows in model.windows([Source(recording, RATE)], DecodeOptions(mode="events")):
         for window in windows:
             odds = np.append(window.scores, max(1 - window.scores.sum(), 1e-9)) ** (1 / temperature)
             yield window._replace(scores=odds[:-1] / odds.sum())
@@ -73,10 +72,10 @@ def main(esc50, run):
         recording, truth = assemble(fold_clips(esc50, fold), rng)
         windows = list(calibrated_windows(model, recording, temperature))
         for threshold in THRESHOLDS:
-            events = list(find_events(windows, model.judge, threshold))
+            events = list(find_events(windows, model.rule, threshold))
             counts[threshold].append((match(events, truth), len(events), len(truth)))
         hiss = np.concatenate([noise(360 * RATE, 0.001, rng, slope) for slope in (0, 1)])
-        false_alarms += len(list(find_events(calibrated_windows(model, hiss, temperature), model.judge, 0.2)))
+        false_alarms += len(list(find_events(calibrated_windows(model, hiss, temperature), model.rule, 0.2)))
     return {
         "fold_1": {threshold: summary(parts[:1]) for threshold, parts in counts.items()},
         "folds_2_to_5": {threshold: summary(parts[1:]) for threshold, parts in counts.items()},

@@ -16,12 +16,12 @@ from threadpoolctl import threadpool_limits
 from torch_geometric.nn import dense_diff_pool
 
 from audiograph.ablation.probes import waveforms
-from audiograph.config.blueprint import Blueprint
 from audiograph.config.lookup import load_recipe
 from audiograph.datasets.esc50 import list_esc50
 from audiograph.graph.diffpool import diff_pool
 from audiograph.graph.eigenpool import EigenPool
 from audiograph.graph.losses import entropy_loss, link_loss
+from audiograph.models.spec import ModelSpec
 from audiograph.training.setup import initial_model
 
 BATCH, FEATURES, POOL_SIZE, MODES = 32, 64, 4, 3
@@ -29,7 +29,7 @@ BATCH, FEATURES, POOL_SIZE, MODES = 32, 64, 4, 3
 
 def audio_graphs(clips, nodes):
     keys = {"audio.hop": 80000 // nodes, "audio.fft": 4096, "encoder.stack": 1, "edges.weighted": True}
-    model = initial_model(Blueprint(recipe=load_recipe("esc50_frames", keys), classes=("any",)))
+    model = initial_model(ModelSpec(recipe=load_recipe("esc50_frames", keys), classes=("any",)))
     return model.connect(model.nodes(model.frontend(waveforms(model, clips))))
 
 

@@ -1,19 +1,22 @@
 """Shared by the benchmarks that put a finished ESC-50 run's fold models to new tests."""
 
 import numpy as np
-import soundfile
 
 import audiograph
+from audiograph.audio.reading import read_blocks
 from audiograph.datasets.esc50 import list_esc50
 
 RATE = 16000
 
 
+def samples_of(clip):
+    return np.concatenate(list(read_blocks(clip.source, RATE))).mean(1)
+
+
 def fold_clips(esc50, fold):
     """(samples, label) of a test fold, at 16 kHz."""
     clips = [clip for clip in list_esc50(esc50).clips if clip.fold == fold]
-    assert soundfile.info(clips[0].source.audio).samplerate == RATE, "these benchmarks expect a 16 kHz copy"
-    return [(soundfile.read(clip.source.audio, dtype="float32")[0], clip.labels[0]) for clip in clips]
+    return [(samples_of(clip), clip.labels[0]) for clip in clips]
 
 
 def fold_model(run, fold):

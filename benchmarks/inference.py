@@ -14,7 +14,7 @@ import soundfile
 import soxr
 from measuring import record, run_process
 
-from audiograph.config.blueprint import checkpoint_path
+from audiograph.models.spec import checkpoint_path
 
 RATE = 44100
 PREDICT = (sys.executable, "-m", "audiograph.predict", "overwrite=true")

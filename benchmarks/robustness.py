@@ -16,8 +16,8 @@ from held_out import RATE, around_peak, fold_clips, fold_model, noise, peak_rms,
 from measuring import record
 from scipy.signal import butter, fftconvolve, sosfilt
 
-from audiograph.ablation.statistics import paired_effect
 from audiograph.datasets.esc50 import list_esc50
+from audiograph.evaluation.statistics import paired_effect
 
 FOLDS = (1, 2, 3, 4, 5)
 CHEAP_MICROPHONE = butter(2, (200, 5000), "bandpass", fs=RATE, output="sos")

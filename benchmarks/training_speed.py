@@ -24,9 +24,9 @@ EPOCHS, PLAIN_STEPS, TRAINING_CLIPS = 3, 25, 1600
 
 
 class DecodingDataset(torch.utils.data.Dataset):
-    def __init__(self, corpus, model):
+    def __init__(self, corpus, model, recipe):
         self.corpus, self.frontend = corpus, model.frontend
-        self.augmenter = Augmenter(model.blueprint.recipe.augment, model.frontend(torch.randn(8, 80000)))
+        self.augmenter = Augmenter(recipe.augment, model.frontend(torch.randn(8, 80000)))
 
     def __len__(self):
         return len(self.corpus.clips)
@@ -38,17 +38,19 @@ class DecodingDataset(torch.utils.data.Dataset):
         return augmented.frames[0], augmented.targets[0]
 
 
-def plain_loop(corpus, blueprint, loader_workers):
+def plain_loop(corpus, spec, recipe, loader_workers):
     """float32 and AdamW, on all cores."""
-    model = initial_model(blueprint).train()
+    model = initial_model(spec, recipe).train()
     optimizer = torch.optim.AdamW(model.parameters())
-    loader = torch.utils.data.DataLoader(DecodingDataset(corpus, model), 32, shuffle=True, num_workers=loader_workers)
+    loader = torch.utils.data.DataLoader(
+        DecodingDataset(corpus, model, recipe), 32, shuffle=True, num_workers=loader_workers
+    )
     for step, (frames, targets) in enumerate(loader, -3):
         if step == 0:
             started = time.perf_counter()
         if step == PLAIN_STEPS:
             return round(32 * PLAIN_STEPS / (time.perf_counter() - started))
-        losses(model(frames), targets, blueprint.recipe, False)["loss"].backward()
+        losses(model(frames), targets, recipe, False)["loss"].backward()
         optimizer.step()
         optimizer.zero_grad()
 
@@ -64,9 +66,10 @@ def command(root, folds):
 
 if __name__ == "__main__":
     root = sys.argv[1]
-    corpus, blueprint = prepare(load_recipe("esc50", {"data.root": root}), None, torch.device("cpu"))
+    recipe = load_recipe("esc50", {"data.root": root})
+    corpus, spec = prepare(recipe, None, torch.device("cpu"))
     figures = {
-        f"plain_{workers}_loader_workers": plain_loop(corpus, blueprint, workers) for workers in (0, usable_cores())
+        f"plain_{workers}_loader_workers": plain_loop(corpus, spec, recipe, workers) for workers in (0, usable_cores())
     }
     figures |= {"train_one_fold": command(root, "1"), "train_two_folds": command(root, "1,2")}
     print(figures)

@@ -16,10 +16,10 @@ import soxr
 import torch
 from safetensors.torch import load_file
 
-from audiograph.config.blueprint import Blueprint
-from audiograph.config.command import execute
+from audiograph.cli.command import execute
 from audiograph.config.lookup import load_recipe
 from audiograph.datasets.demo import SAMPLE_RATE, synthesise
+from audiograph.models.spec import ModelSpec
 from audiograph.training.setup import initial_model
 
 REPOSITORY = Path(__file__).parent.parent
@@ -131,7 +131,10 @@ def untrained(recipe="demo", **changes):
     """Write `model.pool` as `model__pool`."""
     torch.manual_seed(0)
     keys = {key.replace("__", "."): value for key, value in changes.items()}
-    return shaken(initial_model(Blueprint(recipe=load_recipe(recipe, keys), classes=tuple("abc")))).eval()
+    resolved = load_recipe(recipe, keys)
+    model = shaken(initial_model(ModelSpec.from_recipe(resolved, classes=tuple("abc")), resolved)).eval()
+    model.recipe = resolved
+    return model
 
 
 def demo_waveforms():

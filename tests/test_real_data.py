@@ -11,10 +11,10 @@ from sklearn.cluster import SpectralClustering
 
 import audiograph
 from audiograph.ablation.probes import waveforms
-from audiograph.config.blueprint import checkpoint_path
 from audiograph.datasets.esc50 import list_esc50
 from audiograph.datasets.tu import read_tu
 from audiograph.graph.partition import spectral_partition
+from audiograph.models.spec import checkpoint_path
 
 
 @pytest.fixture(scope="module")

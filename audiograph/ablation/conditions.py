@@ -47,7 +47,7 @@ def with_position(model: AudioClassifier, graph: Graph) -> View:
     """A model that was not trained with position features gets them added to its assignment input."""
     if model.graph_encoder.with_position:
         return View(graph)
-    positions = position_features(graph.mask)
+    positions = position_features(graph.mask, model.frame_encoder.steps)
     columns = torch.arange(graph.x.shape[2], device=positions.device) % positions.shape[2]
     return View(graph, graph.x + positions[..., columns] * graph.x.std((1, 2), keepdim=True))
 
@@ -55,24 +55,26 @@ def with_position(model: AudioClassifier, graph: Graph) -> View:
 def trials(model: AudioClassifier, waveform: Tensor) -> Iterator[Trial]:
     nodes = model.nodes(model.frontend(waveform))
     batch, count = nodes.audible.shape
-    steps = torch.arange(count, device=waveform.device).expand(batch, -1)
-    samples_per_node = waveform.shape[1] / count
+    encoder = model.frame_encoder
+    unmoved = torch.arange(count, device=waveform.device).expand(batch, -1)
+    by_step = encoder.steps.argsort(stable=True).view(encoder.step_count, -1)
+    samples_per_step = encoder.step_seconds * model.spec.audio.sample_rate
     plain = View(model.connect(nodes))
     rebuilt = {kind: View(model.connect(nodes, kind)) for kind in ("ring", "chain")}
     positioned = with_position(model, plain.graph)
-    yield Trial("none", 0, plain, plain, steps)
+    yield Trial("none", 0, plain, plain, unmoved)
 
-    order = torch.rand(batch, count, generator=torch.Generator().manual_seed(0)).argsort(1).to(steps.device)
+    order = torch.rand(batch, count, generator=torch.Generator().manual_seed(0)).argsort(1).to(waveform.device)
     permuted = plain.graph._replace(x=take_steps(nodes.x, order), adj=reorder(plain.graph.adj, order))
     yield Trial("permute", 0, plain, View(permuted), order.argsort(1))
 
     def from_waveform(size: float, fill: Fill) -> View:
-        offsets = steps.new_full((batch,), round(size * samples_per_node))
+        offsets = unmoved.new_full((batch,), round(size * samples_per_step))
         return View(model.connect(model.nodes(model.frontend(shift(waveform, offsets, fill)))))
 
-    for size in sorted({max(1, round(share * count)) for share in SHIFT_SHARES}):
-        undo = (steps + size) % count
-        rolled = Nodes(*(part.roll(size, 1) for part in nodes))
+    for size in sorted({max(1, round(share * encoder.step_count)) for share in SHIFT_SHARES}):
+        undo = by_step.roll(-size, 0).flatten()[by_step.flatten().argsort()].expand(batch, -1)
+        rolled = Nodes(*(take_steps(part, undo.argsort(1)) for part in nodes))
         for kind, before in rebuilt.items():
             yield Trial(f"roll_{kind}", size, before, View(model.connect(rolled, kind)), undo)
         yield Trial("roll_waveform", size, plain, from_waveform(size, "circular"), undo)

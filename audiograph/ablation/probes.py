@@ -11,9 +11,12 @@ from torch import Tensor
 
 from audiograph.ablation.conditions import Trial, View, reorder, trials
 from audiograph.audio.windows import read_windows
+from audiograph.config.recipe import LossSettings
 from audiograph.datasets.corpus import Clip
+from audiograph.evaluation.metrics import decide
 from audiograph.graph.losses import clusters_in_use, entropy_loss, link_loss, predicted_links, uniform_assignment
-from audiograph.models.classifier import AudioClassifier, Output
+from audiograph.inference.decision import DecisionRule
+from audiograph.models.classifier import AudioClassifier, Output, to_scores
 
 MAX_CLIPS = 200
 BATCH = 16
@@ -33,41 +36,42 @@ class Example(NamedTuple):
 
 def waveforms(model: AudioClassifier, clips: Sequence[Clip]) -> Tensor:
     """The loudest of each clip's first windows."""
-    audio = model.blueprint.recipe.audio
+    audio = model.spec.audio
     candidates = (islice(read_windows(clip.source, audio), WINDOWS_SEARCHED) for clip in clips)
     loudest = [max((window.samples for window in windows), key=np.var) for windows in candidates]
     return torch.from_numpy(np.stack(loudest)).to(model.device)
 
 
 @torch.no_grad()
-def probe(model: AudioClassifier, clips: Sequence[Clip]) -> Probes:
+def probe(model: AudioClassifier, clips: Sequence[Clip], settings: LossSettings) -> Probes:
     if len(clips) > MAX_CLIPS:
         clips = [clips[index] for index in np.random.default_rng(0).permutation(len(clips))[:MAX_CLIPS]]
     values: dict[tuple[str, int], dict[str, list[Tensor]]] = defaultdict(lambda: defaultdict(list))
     for first in range(0, len(clips), BATCH):
         batch = clips[first : first + BATCH]
-        targets = torch.tensor([[name in clip.labels for name in model.blueprint.classes] for clip in batch])
+        targets = torch.tensor([[name in clip.labels for name in model.spec.classes] for clip in batch])
         baselines: dict[int, Output] = {}
         for trial in trials(model, waveforms(model, batch)):
             if id(trial.before) not in baselines:
                 baselines[id(trial.before)] = model.classify(*trial.before)
-            measured = measure(model, trial, baselines[id(trial.before)], targets.to(model.device))
+            measured = measure(model, trial, baselines[id(trial.before)], targets, settings)
             for name, per_clip in measured.items():
                 values[trial.condition, trial.nodes][name].append(per_clip.float())
-    seconds_per_node = model.blueprint.recipe.audio.window / model.frame_encoder.nodes
     return [
-        {"condition": condition, "shift_nodes": size, "shift_seconds": size * seconds_per_node}
+        {"condition": condition, "shift_nodes": size, "shift_seconds": size * model.frame_encoder.step_seconds}
         | {name: torch.cat(parts).mean().item() for name, parts in figures.items()}
         for (condition, size), figures in values.items()
     ]
 
 
-def measure(model: AudioClassifier, trial: Trial, before: Output, targets: Tensor) -> dict[str, Tensor]:
+def measure(
+    model: AudioClassifier, trial: Trial, before: Output, targets: Tensor, settings: LossSettings
+) -> dict[str, Tensor]:
     after = model.classify(*trial.after)
-    top = after.logits.argmax(1)
+    top, scores = after.logits.argmax(1), to_scores(after.logits, model.spec.multi_label, model.spec.temperature)
     changed = (reorder(trial.after.graph.adj, trial.undo) - trial.before.graph.adj).abs() > EDGE_CHANGE
     figures = {
-        "accuracy": targets.gather(1, top[:, None])[:, 0],
+        "accuracy": torch.from_numpy(decide(DecisionRule(model.spec), scores.cpu().numpy(), targets.numpy()).correct),
         "flips": top != before.logits.argmax(1),
         "logit_change": (after.logits - before.logits).abs().amax(1),
         "edges": (trial.before.graph.adj > EDGE_CHANGE).sum((1, 2)) / 2,
@@ -75,7 +79,6 @@ def measure(model: AudioClassifier, trial: Trial, before: Output, targets: Tenso
     }
     if not after.levels:
         return figures
-    settings = model.blueprint.recipe.loss
     old, new = (output.levels[0].pooled.assignment for output in (before, after))
 
     def link(assignment: Tensor, view: View) -> Tensor:

@@ -39,7 +39,7 @@ class Augmenter:
         if self.noise is not None:
             frames = crop(frames, settings.crop) if settings.crop else frames
             frames = change_speed(frames, settings.speed) if settings.speed else frames
-            frames = recolour(frames, settings.pitch, settings.gain_db)
+            frames = pitch_shift_and_equalise(frames, settings.pitch, settings.gain_db)
         frames, offsets = self.time_shift(frames)
         if settings.mix:
             frames, targets = mix(frames, targets, settings.mix, self.noise is not None, self.multi_label)
@@ -78,7 +78,7 @@ def change_speed(power: Tensor, amount: float) -> Tensor:
     return take_steps(power, origin.round().long() % power.shape[1])
 
 
-def recolour(power: Tensor, pitch: float, gain_db: float) -> Tensor:
+def pitch_shift_and_equalise(power: Tensor, pitch: float, gain_db: float) -> Tensor:
     """Shift along frequency and apply a smooth random gain per band, as one matrix product."""
     if not pitch and not gain_db:
         return power

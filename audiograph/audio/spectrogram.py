@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from functools import cache
 
 import torch
 from torch import Tensor, nn
@@ -24,7 +25,7 @@ class MelSpectrogram(nn.Module):
     def __init__(self, audio: AudioSettings, bank: Tensor | None = None) -> None:
         super().__init__()
         self.fft, self.hop = audio.fft, audio.hop
-        self.register_buffer("bank", mel_bank(audio) if bank is None else bank)
+        self.register_buffer("bank", mel_bank(audio).clone() if bank is None else bank)
         self.register_buffer("taper", torch.hann_window(audio.fft), persistent=False)
 
     def forward(self, waveform: Tensor) -> Tensor:
@@ -39,6 +40,7 @@ class MelSpectrogram(nn.Module):
         return torch.cat([before, waveform, waveform[:, : margin - margin // 2]], dim=1)
 
 
+@cache
 def mel_bank(audio: AudioSettings) -> Tensor:
     """Slaney's filters as (bins, M). librosa is slow to load, so checkpoints keep the result."""
     from librosa.filters import mel

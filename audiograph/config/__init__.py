@@ -1,1 +1,1 @@
-"""Typed recipes and command options. Nothing here imports torch."""
+"""The typed recipe, its lookup and its dotted keys. Nothing here imports torch."""

@@ -47,3 +47,8 @@ Amount = Annotated[float, Field(ge=0)]
 Positive = Annotated[float, Field(gt=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Channel = Annotated[int, Field(ge=1)]
+
+
+class Placement(Section):
+    device: Device = "auto"
+    """auto, cpu, cuda or cuda:N."""

@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import chain, islice
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -18,10 +17,9 @@ from audiograph.models.device import torch_threads
 from audiograph.runtime.console import progress
 from audiograph.runtime.errors import AudioError
 from audiograph.runtime.files import atomic, cache_folder, digest, fingerprint, read_json, write_json
-from audiograph.runtime.threads import map_ahead, usable_cores
+from audiograph.runtime.threads import read_ahead, usable_cores
 
 CACHE_VERSION = 1
-WINDOWS_AHEAD = 8
 
 
 class Entry(NamedTuple):
@@ -64,25 +62,17 @@ def file_state(clip: Clip) -> tuple[Path, str] | None:
 
 
 def write_frames(clips: Sequence[Clip], model: AudioClassifier, file: BinaryIO) -> dict[str, Any]:
-    def decode(clip: Clip) -> Iterator[Decoded | AudioError]:
-        try:
-            for window in read_windows(clip.source, model.blueprint.recipe.audio):
-                with torch.inference_mode():
-                    frames = model.frontend(torch.tensor(window.samples[None], device=model.device))
-                    audible = bool(model.audible(frames).any())
-                yield Decoded(frames[0].cpu().numpy(), audible, hashlib.sha1(window.samples.tobytes()).digest())
-        except AudioError as error:
-            yield error
-
-    def begin(clip: Clip) -> Iterator[Decoded | AudioError]:
-        """Short clips are done on the pool; the rest of a long one streams, so memory stays flat."""
-        windows = decode(clip)
-        return chain(list(islice(windows, WINDOWS_AHEAD)), windows)
+    def decode(clip: Clip) -> Iterator[Decoded]:
+        for window in read_windows(clip.source, model.spec.audio):
+            with torch.inference_mode():
+                frames = model.frontend(torch.tensor(window.samples[None], device=model.device))
+                audible = bool(model.frame_encoder.audible(frames).any())
+            yield Decoded(frames[0].cpu().numpy(), audible, hashlib.sha1(window.samples.tobytes()).digest())
 
     entries: list[Entry] = []
     shape: tuple[int, ...] = ()
     with torch_threads(1), ThreadPoolExecutor(usable_cores()) as pool, progress("decoding", len(clips)) as report:
-        for windows in map_ahead(pool, begin, clips, 2 * usable_cores()):
+        for windows in read_ahead(pool, map(decode, clips), usable_cores()):
             position, content, error = file.tell(), hashlib.sha1(), None
             audible: list[bool] = []
             for window in windows:

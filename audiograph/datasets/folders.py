@@ -7,9 +7,9 @@ from pathlib import Path
 from audiograph.audio.discovery import find_recordings
 from audiograph.audio.reading import Source
 from audiograph.datasets.corpus import Clip, Listing, listing_of
-from audiograph.datasets.names import Spellings
 from audiograph.runtime.errors import InputError
 from audiograph.runtime.files import readable
+from audiograph.runtime.names import Spellings
 
 
 def recording_of(path: Path, pieces: re.Pattern[str]) -> str | None:

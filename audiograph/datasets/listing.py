@@ -1,44 +1,65 @@
 """From a recipe's `data` section to its clips, without decoding any."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from audiograph.config.recipe import DataSettings
 from audiograph.datasets.corpus import Clip, Listing
 from audiograph.datasets.demo import write_demo
-from audiograph.datasets.download import fetch_esc50
-from audiograph.datasets.esc50 import FOLDER, list_esc50
+from audiograph.datasets.esc50 import FOLDER, fetch_esc50, list_esc50
 from audiograph.datasets.folders import list_class_folders
 from audiograph.datasets.folds import choose_folds
 from audiograph.datasets.manifest import find_manifest, list_manifest
-from audiograph.datasets.names import name_key
 from audiograph.runtime.errors import InputError, did_you_mean
+from audiograph.runtime.names import name_key
 
 DATA_FOLDER = Path("data")
 
 
+def demo_root() -> Path:
+    write_demo(DATA_FOLDER / "demo")
+    return DATA_FOLDER / "demo" / "train"
+
+
+def list_own(root: Path, data: DataSettings) -> Listing:
+    if (root / FOLDER).is_dir():
+        return list_esc50(root)
+    manifest = root if root.is_file() else find_manifest(root)
+    return list_manifest(manifest, data.group) if manifest else list_class_folders(root, data.group)
+
+
+class Layout(NamedTuple):
+    holds: str
+    clips: Callable[[Path, DataSettings], Listing] | None  # None if its items are graphs
+    default_root: Callable[[], Path] | None = None  # downloads or synthesises it on first use
+    may_skip: bool = False  # broken clips, which official folds cannot do without
+
+
+LAYOUTS = {
+    "esc50": Layout("ESC-50", lambda root, _: list_esc50(root), lambda: fetch_esc50(DATA_FOLDER)),
+    "esc10": Layout("ESC-50", lambda root, _: list_esc50(root, subset=True), lambda: fetch_esc50(DATA_FOLDER)),
+    "folder": Layout("class folders or a CSV manifest", list_own, may_skip=True),
+    "tu": Layout("the TU text files", None),
+    "demo": Layout("class folders", list_own, demo_root),
+}
+
+
 def data_root(data: DataSettings) -> Path:
-    """The given root, or the default one, downloaded or synthesised on first use."""
-    if data.root is not None:
-        if not data.root.exists():
-            raise InputError(f"data.root={data.root} does not exist")
-        return data.root.absolute()
-    if data.kind == "demo":
-        write_demo(DATA_FOLDER / "demo")
-        return (DATA_FOLDER / "demo" / "train").absolute()
-    if data.kind in ("esc50", "esc10"):
-        return fetch_esc50(DATA_FOLDER).absolute()
-    holds = "the TU text files" if data.kind == "tu" else "class folders or a CSV manifest"
-    raise InputError(f"this recipe needs data.root=DIR, a folder with {holds}")
+    layout = LAYOUTS[data.kind]
+    root = data.root or (layout.default_root() if layout.default_root else None)
+    if root is None:
+        raise InputError(f"this recipe needs data.root=DIR, a folder with {layout.holds}")
+    if not root.exists():
+        raise InputError(f"data.root={root} does not exist")
+    return root.absolute()
 
 
 def list_clips(data: DataSettings) -> Listing:
-    root = data_root(data)
-    if data.kind in ("esc50", "esc10") or (root / FOLDER).is_dir():
-        return list_esc50(root, subset=data.kind == "esc10")
-    manifest = root if root.is_file() else find_manifest(root)
-    return list_manifest(manifest, data.group) if manifest else list_class_folders(root, data.group)
+    if (clips := LAYOUTS[data.kind].clips) is None:
+        raise InputError(f"data.kind={data.kind} holds graphs, and this needs audio")
+    return clips(data_root(data), data)
 
 
 def clips_for_model(listing: Listing, classes: Sequence[str], folds: Sequence[int] | None) -> list[Clip]:

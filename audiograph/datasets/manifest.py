@@ -10,9 +10,9 @@ from audiograph.audio.discovery import find_recordings
 from audiograph.audio.reading import Source
 from audiograph.datasets.corpus import Clip, Listing, listing_of
 from audiograph.datasets.folders import recording_of
-from audiograph.datasets.names import Spellings, clean_name, name_key
 from audiograph.datasets.table import Row, read_table
 from audiograph.runtime.errors import InputError
+from audiograph.runtime.names import Spellings, clean_name, name_key
 
 COLUMNS = {
     "file": ("file", "filename", "filepath", "path", "slicefilename", "fname", "audio"),

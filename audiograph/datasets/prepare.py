@@ -1,32 +1,35 @@
-"""From a recipe to a corpus that is ready to train on."""
+"""From a listing of clips to a corpus that is ready to train on."""
 
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from audiograph.config.recipe import Recipe
+from audiograph.config.recipe import DataSettings
 from audiograph.datasets.cache import Entry, cached_frames
 from audiograph.datasets.corpus import Clip, Corpus, Listing, Split, target_matrix
 from audiograph.datasets.folds import choose_folds, given_splits, grouped_splits
-from audiograph.datasets.listing import data_root
+from audiograph.datasets.listing import LAYOUTS, data_root
 from audiograph.models.classifier import AudioClassifier
 from audiograph.runtime.console import say
 from audiograph.runtime.errors import InputError
-from audiograph.runtime.files import digest, fingerprint
+from audiograph.runtime.files import digest
 
 
 def prepare_audio(
-    recipe: Recipe, listing: Listing, folds: Sequence[int] | None, make_model: Callable[[], AudioClassifier]
+    data: DataSettings,
+    listing: Listing,
+    folds: Sequence[int] | None,
+    frontend_key: Any,
+    make_model: Callable[[], AudioClassifier],
 ) -> Corpus:
     clips, classes = listing
     # Splitting before decoding finds a wrong fold or a small class at once.
-    choose_folds(folds, list(split(clips, [clip.group for clip in clips], classes, recipe.data.splits)))
-    place = (recipe.data.kind, data_root(recipe.data).resolve())
-    store, entries = cached_frames(clips, place, frontend_key(recipe), make_model)
+    choose_folds(folds, list(split(clips, [clip.group for clip in clips], classes, data.splits)))
+    place = (data.kind, data_root(data).resolve())
+    store, entries = cached_frames(clips, place, frontend_key, make_model)
     skipped = [f"{clip.name}: {entry.error}" for clip, entry in zip(clips, entries, strict=True) if entry.error]
-    if skipped and recipe.data.kind != "folder":
+    if skipped and not LAYOUTS[data.kind].may_skip:
         raise InputError(f"{skipped[0]}; the official folds need every clip")
     for message in skipped:
         say(f"skipped {message}")
@@ -40,7 +43,7 @@ def prepare_audio(
         groups=groups,
         classes=classes,
         targets=target_matrix([clip.labels for clip in clips], classes),
-        splits=split(clips, groups, classes, recipe.data.splits),
+        splits=split(clips, groups, classes, data.splits),
         store=store,
         owners=np.repeat(np.arange(len(clips)), [len(entry.audible) for entry in entries]),
         audible=np.concatenate([entry.audible for entry in entries]),
@@ -51,15 +54,6 @@ def prepare_audio(
         clips=clips,
         skipped=skipped,
     )
-
-
-def frontend_key(recipe: Recipe) -> Any:
-    """The settings on which cached frames depend."""
-    audio, encoder = recipe.audio.model_dump(exclude={"range_db"}), recipe.encoder
-    if encoder.kind != "pretrained":
-        return audio
-    local_files = [fingerprint(path) for path in sorted(Path(encoder.name).glob("*.*"))]
-    return audio, encoder.name, encoder.frozen, local_files
 
 
 def split(clips: Sequence[Clip], groups: Sequence[str], classes: Sequence[str], count: int) -> dict[int, Split]:

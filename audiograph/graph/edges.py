@@ -1,4 +1,4 @@
-"""Edges between time-ordered nodes."""
+"""Edges between nodes that are near in time, or alike."""
 
 import torch
 from torch import Tensor
@@ -10,13 +10,18 @@ TIE = 1e-6  # cosines this close count as equal
 FADE = 2e-3  # a weighted edge fades out over this much cosine
 
 
-def temporal_edges(mask: Tensor, radius: int = 1, ring: bool = False, weighted: bool = False) -> Tensor:
-    """Join nodes up to `radius` steps apart, with weight 1 or 1/steps. Real nodes come first in `mask`."""
-    steps = torch.arange(mask.shape[1], device=mask.device)
+def temporal_edges(
+    mask: Tensor, radius: int = 1, ring: bool = False, weighted: bool = False, steps: Tensor | None = None
+) -> Tensor:
+    """(B, N, N): join nodes up to `radius` time steps apart, with weight 1 or 1/steps.
+
+    `steps` (N,) is each node's time step, by default its index. Real nodes come first in `mask`.
+    """
+    steps = torch.arange(mask.shape[1], device=mask.device) if steps is None else steps
     distance = (steps[:, None] - steps).abs()[None]
     if ring:
-        distance = torch.minimum(distance, mask.sum(1)[:, None, None] - distance)
-    joined = (distance > 0) & (distance <= radius) & mask[:, :, None] & mask[:, None, :]
+        distance = torch.minimum(distance, ((steps + 1) * mask).amax(1)[:, None, None] - distance)
+    joined = off_diagonal(mask) & (distance <= radius) & mask[:, :, None] & mask[:, None, :]
     return joined.float() / distance.clamp(min=1) if weighted else joined.float()
 
 

@@ -74,8 +74,8 @@ def torch_engine(checkpoint: Path, device_name: str) -> Engine:
 
     def run(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         with torch.inference_mode():
-            heard = model.hear(torch.from_numpy(samples).to(device))
-        return heard.scores.cpu().numpy(), heard.embedding.cpu().numpy()
+            scores, embedding = model.score_waveform(torch.from_numpy(samples).to(device))
+        return scores.cpu().numpy(), embedding.cpu().numpy()
 
     batch_size = GPU_BATCH if device.type == "cuda" else 2 * CPU_BATCH
     return Engine("torch", run, model.graph_encoder.out_features, batch_size, lambda: torch_threads(1))

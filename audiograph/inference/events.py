@@ -5,8 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from audiograph.audio.windows import Window
-from audiograph.inference.results import Prediction, ScoredWindow
-from audiograph.inference.verdicts import Judge
+from audiograph.inference.decision import DecisionRule, Prediction, ScoredWindow
 
 CELL_SECONDS = 0.05
 MAX_GAP_SECONDS = 1.0
@@ -55,7 +54,7 @@ def timeline(windows: Iterable[ScoredWindow]) -> Iterator[tuple[int, np.ndarray,
     yield origin, votes[:, :-1] / votes[:, -1:], end
 
 
-def find_events(windows: Iterable[ScoredWindow], judge: Judge, threshold: float) -> Iterator[Prediction]:
+def find_events(windows: Iterable[ScoredWindow], rule: DecisionRule, threshold: float) -> Iterator[Prediction]:
     """Events in order of start. Each reaches `threshold` somewhere, and its confidence is its peak."""
     running: dict[int, Prediction] = {}
     closed: list[Prediction] = []
@@ -65,7 +64,7 @@ def find_events(windows: Iterable[ScoredWindow], judge: Judge, threshold: float)
         closed.clear()
 
     for origin, scores, recorded in timeline(windows):
-        sustained = (scores > SUSTAIN * threshold) & judge.is_event
+        sustained = (scores > SUSTAIN * threshold) & rule.is_event
         for column in np.flatnonzero(sustained.any(0)).tolist():
             for cell in np.flatnonzero(sustained[:, column]).tolist():
                 start, end = (origin + cell) * CELL_SECONDS, min((origin + cell + 1) * CELL_SECONDS, recorded)
@@ -74,7 +73,7 @@ def find_events(windows: Iterable[ScoredWindow], judge: Judge, threshold: float)
                     start, score = event.start, max(score, event.confidence)
                 elif event:
                     closed.append(event)
-                running[column] = Prediction(start, end, judge.classes[column], score)
+                running[column] = Prediction(start, end, rule.classes[column], score)
         now = (origin + len(scores)) * CELL_SECONDS
         closed += [running.pop(key) for key, event in list(running.items()) if now - event.end > MAX_GAP_SECONDS]
         if not running:

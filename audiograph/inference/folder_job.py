@@ -1,141 +1,148 @@
 """The `predict` command's work: every recording under a path, resumably, into one format."""
 
 import filecmp
+import shutil
 import sys
 import time
-from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import TextIO
+from tempfile import SpooledTemporaryFile
+from typing import Any, TextIO
 
 from audiograph import __version__
 from audiograph.audio.discovery import find_recordings
 from audiograph.audio.reading import Source
-from audiograph.config.blueprint import checkpoint_path
-from audiograph.config.options import Decision, Format, PredictOptions
-from audiograph.inference.formats import PER_RECORDING_SUFFIXES, Writer
-from audiograph.inference.journal import Journal, open_journal
+from audiograph.inference.decision import NOTHING, DecodeOptions, Prediction
+from audiograph.inference.formats import FORMATS
 from audiograph.inference.predictor import Predictor
-from audiograph.inference.results import NOTHING, Prediction
 from audiograph.runtime.console import duration, progress, say
 from audiograph.runtime.errors import AudioError, InputError
-from audiograph.runtime.files import atomic, check_free, content_hash, digest, fingerprint
+from audiograph.runtime.files import atomic, check_free, content_hash, digest, fingerprint, readable
 from audiograph.runtime.jobs import run_jobs
+from audiograph.runtime.threads import batched
 
 FILES_PER_CLUSTER_JOB = 64
 SUMMARY_LABELS = 10
 
 
+@dataclass
 class FolderJob:
-    def __init__(self, options: PredictOptions) -> None:
-        self.options, self.out = options, options.out and options.out.absolute()
-        self.root, self.files = list_input(options.input)
-        self.format = output_format(options)
-        per_recording = self.format in PER_RECORDING_SUFFIXES
-        self.journal_file = self.out and (self.out / ".partial" if per_recording else Path(f"{self.out}.partial"))
-        # A run that was killed while writing left some of its own files; `save` tells those from others.
-        if not (per_recording and self.journal_file and self.journal_file.exists()):
-            for path in self.destinations():
-                check_free(path, options.overwrite)
-        self.predictor = Predictor(options.checkpoint, options.device)
-        self.decision = Decision(**{name: getattr(options, name) for name in Decision.model_fields})
-        audio = self.predictor.audio
-        self.predictor.check(self.decision)
-        self.writer = Writer(
-            self.format,
-            self.decision,
-            len(self.predictor.classes),
-            self.predictor.engine.embedding_size,
-            (audio.low_hz, audio.top_hz),
-        )
-        weights = content_hash(checkpoint_path(options.checkpoint))
-        self.settings = digest(__version__, weights, self.decision.model_dump(), self.root.resolve())
-        self.skipped: set[str] = set()
-        self.labels: Counter[str] = Counter()
+    input: Path
+    out: Path | None
+    format: str | None
+    overwrite: bool
+    predictor: Predictor
+    options: DecodeOptions
+    device: str = "auto"
+    batch_size: int | None = None
+    workers: int | None = None
+    cluster: str | None = None
+    skipped: set[str] = field(default_factory=set)
+    labels: Counter[str] = field(default_factory=Counter)
 
-    def destinations(self) -> Iterator[Path]:
-        if self.out and self.format in PER_RECORDING_SUFFIXES:
-            yield from (self.out / (file + PER_RECORDING_SUFFIXES[self.format]) for file in self.files)
-        elif self.out:
-            yield self.out
-        elif self.format in PER_RECORDING_SUFFIXES and len(self.files) > 1:
-            raise InputError(f"format={self.format} writes one file per recording, so it needs out=FOLDER")
+    def __post_init__(self) -> None:
+        self.root, self.files = list_input(self.input)
+        self.predictor.check(self.options)
+        suffix = self.out.suffix.lower() if self.out else ""
+        name = self.format or next((name for name, kind in FORMATS.items() if suffix in kind.chosen_by), "csv")
+        self.suffix = FORMATS[name].per_recording
+        if self.suffix and (self.options.embeddings or self.options.top_k > 1):
+            raise InputError(f"format={name} has no place for embeddings or top_k; use csv or jsonl")
+        if self.suffix and not self.out and len(self.files) > 1:
+            raise InputError(f"format={name} writes one file per recording, so it needs out=FOLDER")
+        top_k, audio = min(self.options.top_k, len(self.predictor.classes)), self.predictor.audio
+        self.writer = FORMATS[name].writer(
+            self.options, top_k, self.predictor.engine.embedding_size, (audio.low_hz, audio.top_hz)
+        )
 
     def run(self) -> int:
         started = time.monotonic()
-        with open_journal(self.journal_file) as journal:
-            finished = self.classify(journal)
-            if self.out is None:
-                self.write(sys.stdout, finished, journal)
-            else:
-                deque(finished, maxlen=0)  # rows from an earlier run are merged in by name order below
-                if self.format in PER_RECORDING_SUFFIXES:
-                    for file, path in zip(self.files, self.destinations(), strict=True):
-                        if file not in self.skipped:
-                            self.save(path, [file], journal)
-                else:
-                    self.save(self.out, [file for file in self.files if file not in self.skipped], journal)
+        if self.out:
+            self.save(self.out.absolute())
+        else:
+            self.writer.header(sys.stdout)
+            self.classify(self.files, self.print_rows)
         self.summarise(time.monotonic() - started)
         return 1 if self.skipped else 0
 
-    def classify(self, journal: Journal) -> Iterator[str]:
-        """Yield each file as its rows reach the journal, passing over those that an earlier run left there."""
-        versions = {file: self.version(file) for file in self.files}
-        pending = [file for file in self.files if not journal.has(file, versions[file])]
-        if resumed := len(self.files) - len(pending):
-            say(f"continuing: {resumed} of {len(self.files)} files are already done")
+    def classify(self, files: Sequence[str], keep: Callable[[str, Iterable[Prediction]], None]) -> None:
+        resumed = len(self.files) - len(files)
         with progress("classifying", len(self.files), resumed) as report:
-            for done, (rows, file) in enumerate(zip(self.rows(pending), pending, strict=True), resumed + 1):
+            for done, (rows, file) in enumerate(zip(self.rows(files), files, strict=True), resumed + 1):
                 try:
-                    journal.record(file, versions[file], rows)
+                    keep(file, rows)
                 except AudioError as error:
                     self.skipped.add(file)
                     say(f"skipped {file}: {error}")
-                else:
-                    yield file
                 report(done)
 
-    def version(self, file: str) -> str:
-        try:
-            return f"{self.settings}:{fingerprint(self.root / file)}"
-        except OSError:  # reading it will name the cause
-            return ""
-
     def rows(self, files: Sequence[str]) -> Iterator[Iterable[Prediction]]:
-        options = self.options
-        if not options.cluster:
-            sources = (Source(self.root / file, channel=options.channel) for file in files)
-            yield from self.predictor.rows(sources, self.decision, options.batch_size, options.workers)
+        if not self.cluster:
+            sources = (Source(self.root / file, channel=self.options.channel) for file in files)
+            yield from self.predictor.rows(sources, self.options, self.batch_size, self.workers)
             return
         size = min(FILES_PER_CLUSTER_JOB, len(files) // FILES_PER_CLUSTER_JOB + 1)
-        jobs = [[self.root / file for file in files[first : first + size]] for first in range(0, len(files), size)]
-        work = partial(predict_remotely, checkpoint_path(options.checkpoint).absolute(), options.device, self.decision)
-        for results in run_jobs(work, jobs, 1, options.cluster):
+        jobs = list(batched((self.root / file for file in files), size))
+        work = partial(predict_remotely, self.predictor.path.absolute(), self.device, self.options)
+        for results in run_jobs(work, jobs, 1, self.cluster):
             yield from map(replay, results)
 
-    def save(self, path: Path, files: Iterable[str], journal: Journal) -> None:
-        with atomic(path) as scratch:
-            with scratch.open("w", encoding="utf-8", newline="") as stream:
-                self.write(stream, files, journal)
-            if path.exists() and not filecmp.cmp(scratch, path, shallow=False):
-                check_free(path, self.options.overwrite)
+    def print_rows(self, file: str, rows: Iterable[Prediction]) -> None:
+        """All of a recording's rows or, if reading it fails part-way, none."""
+        held: Any
+        with SpooledTemporaryFile(2**22, "w+", encoding="utf-8", newline="") as held:
+            self.write(held, file, rows)
+            held.seek(0)
+            shutil.copyfileobj(held, sys.stdout)
 
-    def write(self, stream: TextIO, files: Iterable[str], journal: Journal) -> None:
-        self.writer.write_header(stream)
-        for file in files:
-            self.writer.write(stream, file, self.counted(journal.rows(file)))
+    def save(self, out: Path) -> None:
+        """Rows gather in a journal, from which a killed run continues, and reach `out` once all are there."""
+        from audiograph.inference.journal import open_journal
 
-    def counted(self, rows: Iterable[Prediction]) -> Iterator[Prediction]:
-        for row in rows:
-            self.labels[row.label or NOTHING] += 1
-            yield row
+        journal_file = out / ".partial" if self.suffix else Path(f"{out}.partial")
+        outputs = {out / (file + self.suffix): [file] for file in self.files} if self.suffix else {out: self.files}
+        # A run that was killed while writing left some of its own files, which are told from others below.
+        if not (self.suffix and journal_file.exists()):
+            for path in outputs:
+                check_free(path, self.overwrite)
+        settings = digest(
+            __version__, content_hash(self.predictor.path), self.options.model_dump(), self.root.resolve()
+        )
+        versions = {file: settings + version_of(self.root / file) for file in self.files}
+        with open_journal(journal_file) as journal:
+            pending = [file for file in self.files if not journal.has(file, versions[file])]
+            if resumed := len(self.files) - len(pending):
+                say(f"continuing: {resumed} of {len(self.files)} files are already done")
+            self.classify(pending, lambda file, rows: journal.record(file, versions[file], rows))
+            for path, files in outputs.items():
+                if self.suffix and files[0] in self.skipped:
+                    continue
+                with atomic(path) as scratch:
+                    with scratch.open("w", encoding="utf-8", newline="") as stream:
+                        self.writer.header(stream)
+                        for file in files:
+                            self.write(stream, file, journal.rows(file))
+                    if path.exists() and not filecmp.cmp(scratch, path, shallow=False):
+                        check_free(path, self.overwrite)
+
+    def write(self, stream: TextIO, file: str, rows: Iterable[Prediction]) -> None:
+        labels: Counter[str] = Counter()
+
+        def counted(row: Prediction) -> Prediction:
+            labels[row.label or NOTHING] += 1
+            return row
+
+        self.writer.write(stream, readable(file), map(counted, rows))
+        self.labels.update(labels)
 
     def summarise(self, seconds: float) -> None:
         sys.stdout.flush()
         done = len(self.files) - len(self.skipped)
-        counts = f"{done} of {len(self.files)} files in {duration(seconds)}, {self.labels.total()} {self.decision.mode}"
-        say(counts + (f", written to {self.options.out}" if self.out else ""))
+        counts = f"{done} of {len(self.files)} files in {duration(seconds)}, {self.labels.total()} {self.options.mode}"
+        say(counts + (f", written to {self.out}" if self.out else ""))
         for label, count in self.labels.most_common(SUMMARY_LABELS):
             say(f"{count:8}  {label}")
         if len(self.labels) > SUMMARY_LABELS:
@@ -154,18 +161,17 @@ def list_input(path: Path) -> tuple[Path, list[str]]:
     return path.absolute(), files
 
 
-def output_format(options: PredictOptions) -> Format:
-    is_jsonl = options.out is not None and options.out.suffix.lower() in (".jsonl", ".ndjson", ".json")
-    chosen = options.format or ("jsonl" if is_jsonl else "csv")
-    if chosen in PER_RECORDING_SUFFIXES and (options.embeddings or options.top_k > 1):
-        raise InputError(f"format={chosen} has no place for embeddings or top_k; use csv or jsonl")
-    return chosen
+def version_of(path: Path) -> str:
+    try:
+        return fingerprint(path)
+    except OSError:  # reading it will name the cause
+        return ""
 
 
 def predict_remotely(
-    checkpoint: Path, device: str, decision: Decision, paths: list[Path]
+    checkpoint: Path, device: str, options: DecodeOptions, paths: list[Path]
 ) -> list[list[Prediction] | AudioError]:
-    return [rows for _, rows in Predictor(checkpoint, device).predict_many(paths, **decision.model_dump())]
+    return [rows for _, rows in Predictor(checkpoint, device).predict_many(paths, **options.model_dump())]
 
 
 def replay(result: list[Prediction] | AudioError) -> Iterator[Prediction]:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from audiograph.inference.results import Prediction
+from audiograph.inference.decision import Prediction
 from audiograph.runtime.errors import AudioError, InputError
 
 COMMIT_INTERVAL_SECONDS = 0.5
@@ -65,12 +65,11 @@ class Journal:
 
 
 @contextmanager
-def open_journal(path: Path | None) -> Iterator[Journal]:
-    """Kept at `path` until the block completes. Without a path it is a temporary file."""
-    if path:
-        path.parent.mkdir(parents=True, exist_ok=True)
+def open_journal(path: Path) -> Iterator[Journal]:
+    """Kept at `path` until the block completes."""
+    path.parent.mkdir(parents=True, exist_ok=True)
     try:
-        with closing(sqlite3.connect(path or "", timeout=1)) as database:
+        with closing(sqlite3.connect(path, timeout=1)) as database:
             database.executescript(SCHEMA)
             try:
                 yield Journal(database)
@@ -79,6 +78,5 @@ def open_journal(path: Path | None) -> Iterator[Journal]:
     except sqlite3.DatabaseError as error:
         if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
             raise InputError(f"another audiograph process is using {path}") from None
-        raise InputError(f"cannot keep progress in {path or 'a temporary file'}: {error}") from None
-    if path:
-        path.unlink()
+        raise InputError(f"cannot keep progress in {path}: {error}") from None
+    path.unlink()

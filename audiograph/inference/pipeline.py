@@ -1,64 +1,30 @@
-"""Recordings in, scored windows out, in order and in bounded memory.
-
-Worker threads decode the beginning of each recording, which is all of a short one, and score batches.
-The rest of a long recording is decoded by the caller's thread while the workers score it.
-"""
+"""Scoring the windows of many recordings in batches, on threads, in order and in bounded memory."""
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from itertools import chain, islice
+from itertools import chain
 from typing import NamedTuple
 
-import numpy as np
-
-from audiograph.audio.reading import Source
-from audiograph.audio.windows import Window, read_windows
-from audiograph.config.recipe import AudioSettings
-from audiograph.inference.events import sound_span
-from audiograph.inference.results import ScoredWindow
+from audiograph.audio.windows import Window
+from audiograph.inference.decision import ScoredWindow
 from audiograph.runtime.errors import AudioError
-from audiograph.runtime.threads import map_ahead
+from audiograph.runtime.threads import map_ahead, read_ahead
 
-Scorer = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]  # samples (B, S) to scores and embeddings
-SOURCES_PER_TASK = 4
-WINDOWS_AHEAD = 4
-
-
-class End(NamedTuple):
-    """Closes a recording's windows."""
-
-    error: AudioError | None = None
+End = AudioError | None  # closes a recording's windows
 
 
 class Pipeline(NamedTuple):
-    score: Scorer
-    audio: AudioSettings
-    hop: float | None
-    locate_sound: bool
+    score: Callable[[list[Window]], Iterable[ScoredWindow]]
     batch_size: int
     workers: int
 
-    def run(self, sources: Iterable[Source]) -> Iterator[Iterator[ScoredWindow]]:
-        """One iterator per source, to be used up in turn. It raises AudioError if the source is broken."""
-        sources = iter(sources)
-        tasks = iter(lambda: list(islice(sources, SOURCES_PER_TASK)), [])
+    def run(self, recordings: Iterable[Iterator[Window]]) -> Iterator[Iterator[ScoredWindow]]:
+        """One iterator per recording, to be used up in turn. It raises AudioError if the recording is broken."""
         with ThreadPoolExecutor(self.workers) as pool:
-            windows = chain.from_iterable(map_ahead(pool, self.begin, tasks, 2 * self.workers))
+            windows = chain.from_iterable(map(with_end, read_ahead(pool, recordings, self.workers)))
             scored = chain.from_iterable(map_ahead(pool, self.score_batch, self.batches(windows), 2 * self.workers))
             for first in scored:
                 yield until_end(chain([first], scored))
-
-    def decode(self, source: Source) -> Iterator[Window | End]:
-        try:
-            yield from read_windows(source, self.audio, self.hop)
-        except AudioError as error:
-            yield End(error.with_traceback(None))
-        else:
-            yield End()
-
-    def begin(self, sources: list[Source]) -> Iterator[Window | End]:
-        streams = map(self.decode, sources)
-        return chain(*(chain(list(islice(stream, WINDOWS_AHEAD)), stream) for stream in streams))
 
     def batches(self, items: Iterable[Window | End]) -> Iterator[list[Window | End]]:
         batch, windows = [], 0
@@ -71,21 +37,21 @@ class Pipeline(NamedTuple):
         yield batch
 
     def score_batch(self, batch: list[Window | End]) -> list[ScoredWindow | End]:
-        samples = [item.samples for item in batch if isinstance(item, Window)]
-        results = zip(*self.score(np.stack(samples)) if samples else (), strict=True)
+        windows = [item for item in batch if isinstance(item, Window)]
+        scored = iter(self.score(windows) if windows else ())
+        return [next(scored) if isinstance(item, Window) else item for item in batch]
 
-        def scored(window: Window) -> ScoredWindow:
-            sound = sound_span(window, self.audio.sample_rate) if self.locate_sound else None
-            scores, embedding = next(results)
-            return ScoredWindow(window.start, window.end, scores, embedding, sound)
 
-        return [scored(item) if isinstance(item, Window) else item for item in batch]
+def with_end(stream: Iterator[Window | AudioError]) -> Iterator[Window | End]:
+    item = None
+    for item in stream:
+        yield item
+    if not isinstance(item, AudioError):
+        yield None
 
 
 def until_end(items: Iterator[ScoredWindow | End]) -> Iterator[ScoredWindow]:
-    for item in items:
-        if isinstance(item, End):
-            if item.error:
-                raise item.error
-            return
+    while (item := next(items)) is not None:
+        if isinstance(item, AudioError):
+            raise item
         yield item

@@ -3,21 +3,20 @@
 from collections.abc import Iterable, Iterator
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from audiograph.audio.discovery import find_recordings
 from audiograph.audio.reading import Source
-from audiograph.config.blueprint import checkpoint_path, read_blueprint
+from audiograph.audio.windows import Window, read_windows
+from audiograph.config.fields import Placement
 from audiograph.config.keys import validate
-from audiograph.config.options import EVENT_THRESHOLD, Compute, Decision
+from audiograph.inference.decision import EVENT_THRESHOLD, DecisionRule, DecodeOptions, Mode, Prediction, ScoredWindow
 from audiograph.inference.engines import open_engine
-from audiograph.inference.events import WINDOWS_PER_MOMENT, find_events
+from audiograph.inference.events import WINDOWS_PER_MOMENT, find_events, sound_span
 from audiograph.inference.pipeline import Pipeline
-from audiograph.inference.results import Prediction, ScoredWindow
-from audiograph.inference.verdicts import Judge
+from audiograph.models.spec import checkpoint_path, read_spec
 from audiograph.runtime.errors import AudioError, InputError
 from audiograph.runtime.threads import usable_cores
 
@@ -27,44 +26,97 @@ Audio = str | PathLike[str] | ArrayLike
 
 
 class Predictor:
+    """Its methods take a path, or an array (S,), (S, channels) or (channels, S) with its `sample_rate`, and:
+
+    mode: a row for the whole recording (`clips`), for each of its `windows`, or for each of its `events`.
+    top_k: classes listed in each row's `top`.
+    threshold: lowest confidence that gets a label.
+    hop: seconds between windows.
+    channel: the channel to listen to, from 1; by default a mix of all.
+    embeddings: whether to fill each row's `embedding`.
+    """
+
     def __init__(self, checkpoint: str | PathLike[str] | None = None, device: str = "auto") -> None:
-        path = checkpoint_path(None if checkpoint is None else Path(checkpoint))
-        blueprint = read_blueprint(path)
-        self.engine = open_engine(path, validate(Compute, {"device": device}).device)
-        self.audio, self.classes, self.judge = blueprint.recipe.audio, blueprint.classes, Judge(blueprint)
+        self.path = checkpoint_path(None if checkpoint is None else Path(checkpoint))
+        spec = read_spec(self.path)
+        self.engine = open_engine(self.path, validate(Placement, {"device": device}).device)
+        self.audio, self.classes, self.rule = spec.audio, spec.classes, DecisionRule(spec)
 
-    def classify(self, audio: Audio, sample_rate: int | None = None, **options: Any) -> Prediction:
-        """Judge one recording on its whole length. `options` are `top_k`, `threshold`, `hop` and `channel`."""
-        return self.predict(audio, sample_rate, **options, mode="clips")[0]
+    def classify(
+        self,
+        audio: Audio,
+        sample_rate: int | None = None,
+        *,
+        top_k: int = 1,
+        threshold: float | None = None,
+        hop: float | None = None,
+        channel: int | None = None,
+        embeddings: bool = False,
+    ) -> Prediction:
+        """The label of one recording, judged on its whole length."""
+        return self.predict(
+            audio, sample_rate, top_k=top_k, threshold=threshold, hop=hop, channel=channel, embeddings=embeddings
+        )[0]
 
-    def embed(self, audio: Audio, sample_rate: int | None = None, **options: Any) -> np.ndarray:
-        embedding = self.classify(audio, sample_rate, **options, embeddings=True).embedding
-        assert embedding is not None
-        return embedding
+    def embed(
+        self, audio: Audio, sample_rate: int | None = None, *, hop: float | None = None, channel: int | None = None
+    ) -> np.ndarray:
+        """One float32 vector (F,) for the whole recording; zeros for silence."""
+        return np.asarray(self.classify(audio, sample_rate, hop=hop, channel=channel, embeddings=True).embedding)
 
-    def predict(self, audio: Audio, sample_rate: int | None = None, **options: Any) -> list[Prediction]:
-        """The rows of one recording, in any `mode`. Raises AudioError if it cannot be read."""
-        [(name, rows)] = self.predict_many([audio], sample_rate, **options)
+    def predict(
+        self,
+        audio: Audio,
+        sample_rate: int | None = None,
+        *,
+        mode: Mode = "clips",
+        top_k: int = 1,
+        threshold: float | None = None,
+        hop: float | None = None,
+        channel: int | None = None,
+        embeddings: bool = False,
+    ) -> list[Prediction]:
+        """The rows of one recording. Raises AudioError if it cannot be read."""
+        [(name, rows)] = self.predict_many(
+            [audio],
+            sample_rate,
+            mode=mode,
+            top_k=top_k,
+            threshold=threshold,
+            hop=hop,
+            channel=channel,
+            embeddings=embeddings,
+        )
         if isinstance(rows, AudioError):
             raise AudioError(f"{name if isinstance(name, Path) else 'the array'} {rows}")
         return rows
 
     def predict_many(
-        self, recordings: str | PathLike[str] | Iterable[Audio], sample_rate: int | None = None, **options: Any
+        self,
+        recordings: str | PathLike[str] | Iterable[Audio],
+        sample_rate: int | None = None,
+        *,
+        mode: Mode = "clips",
+        top_k: int = 1,
+        threshold: float | None = None,
+        hop: float | None = None,
+        channel: int | None = None,
+        embeddings: bool = False,
     ) -> Iterator[tuple[Path | int, list[Prediction] | AudioError]]:
         """For a folder, or many paths or arrays: each path (or array's index) with its rows or its error."""
-        decision = validate(Decision, options)
+        keys = {"mode": mode, "top_k": top_k, "threshold": threshold, "hop": hop, "channel": channel}
+        options = validate(DecodeOptions, keys | {"embeddings": embeddings})
         if isinstance(recordings, str | PathLike):
             recordings = find_recordings(Path(recordings)) if Path(recordings).is_dir() else [recordings]
         names: dict[int, Path | int] = {}
 
         def sources(items: Iterable[Audio]) -> Iterator[Source]:
             for index, item in enumerate(items):
-                source = as_source(item, sample_rate, decision.channel)
+                source = as_source(item, sample_rate, options.channel)
                 names[index] = source.audio if isinstance(source.audio, Path) else index
                 yield source
 
-        for index, rows in enumerate(self.rows(sources(recordings), decision)):
+        for index, rows in enumerate(self.rows(sources(recordings), options)):
             try:
                 result: list[Prediction] | AudioError = list(rows)
             except AudioError as error:
@@ -72,36 +124,49 @@ class Predictor:
             yield names.pop(index), result
 
     def rows(
-        self, sources: Iterable[Source], decision: Decision, batch_size: int | None = None, workers: int | None = None
+        self,
+        sources: Iterable[Source],
+        options: DecodeOptions,
+        batch_size: int | None = None,
+        workers: int | None = None,
     ) -> Iterator[Iterator[Prediction]]:
-        """A stream of rows per source, each to be used up in turn."""
-        for windows in self.windows(sources, decision, batch_size, workers):
-            yield self.decide(windows, decision)
+        """From recordings to labels: a stream of rows per source, each to be used up in turn."""
+        for windows in self.windows(sources, options, batch_size, workers):
+            if options.mode == "events":
+                threshold = EVENT_THRESHOLD if options.threshold is None else options.threshold
+                yield find_events(windows, self.rule, threshold)
+            else:
+                judged = windows if options.mode == "windows" else map(self.rule.merge, [windows])
+                yield (self.rule.predict(window, options) for window in judged)
 
     def windows(
-        self, sources: Iterable[Source], decision: Decision, batch_size: int | None = None, workers: int | None = None
+        self,
+        sources: Iterable[Source],
+        options: DecodeOptions,
+        batch_size: int | None = None,
+        workers: int | None = None,
     ) -> Iterator[Iterator[ScoredWindow]]:
-        self.check(decision)
-        events = decision.mode == "events"
-        hop = decision.hop or (self.audio.window / WINDOWS_PER_MOMENT if events else None)
-        batch_size = batch_size or self.engine.batch_size
+        """Decode each source, cut it into windows and score them."""
+        self.check(options)
+        events = options.mode == "events"
+        hop = options.hop or (self.audio.window / WINDOWS_PER_MOMENT if events else None)
+
+        def score(windows: list[Window]) -> Iterator[ScoredWindow]:
+            scores, embeddings = self.engine.score(np.stack([window.samples for window in windows]))
+            for window, *scored in zip(windows, scores, embeddings, strict=True):
+                sound = sound_span(window, self.audio.sample_rate) if events else None
+                yield ScoredWindow(window.start, window.end, scored[0], scored[1], sound)
+
         workers = workers or min(usable_cores(), MAX_DEFAULT_WORKERS)
+        pipeline = Pipeline(score, batch_size or self.engine.batch_size, workers)
         with self.engine.one_thread():
-            yield from Pipeline(self.engine.score, self.audio, hop, events, batch_size, workers).run(sources)
+            yield from pipeline.run(read_windows(source, self.audio, hop) for source in sources)
 
-    def check(self, decision: Decision) -> None:
-        if decision.hop and decision.hop > self.audio.window:
-            raise InputError(f"hop={decision.hop:g} would skip audio; the model's window is {self.audio.window:g} s")
-        if decision.mode == "events" and (decision.embeddings or decision.top_k > 1):
+    def check(self, options: DecodeOptions) -> None:
+        if options.hop and options.hop > self.audio.window:
+            raise InputError(f"hop={options.hop:g} would skip audio; the model's window is {self.audio.window:g} s")
+        if options.mode == "events" and (options.embeddings or options.top_k > 1):
             raise InputError("embeddings and top_k belong to clips and windows, not to mode=events")
-
-    def decide(self, windows: Iterator[ScoredWindow], decision: Decision) -> Iterator[Prediction]:
-        if decision.mode == "events":
-            threshold = EVENT_THRESHOLD if decision.threshold is None else decision.threshold
-            yield from find_events(windows, self.judge, threshold)
-        else:
-            for window in windows if decision.mode == "windows" else [self.judge.merge(windows)]:
-                yield self.judge.predict(window, decision)
 
 
 def as_source(audio: Audio, sample_rate: int | None, channel: int | None) -> Source:

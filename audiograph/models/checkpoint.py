@@ -7,8 +7,9 @@ import torch
 from safetensors.torch import load_file, save
 from torch import Tensor
 
-from audiograph.config.blueprint import read_blueprint
+from audiograph.config.recipe import Recipe
 from audiograph.models.classifier import AudioClassifier, Classifier, build
+from audiograph.models.spec import read_spec
 from audiograph.runtime.errors import InputError
 from audiograph.runtime.files import write_bytes
 
@@ -17,15 +18,15 @@ def save_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: dict[str, 
     write_bytes(path, save({name: tensor.cpu().contiguous() for name, tensor in tensors.items()}, metadata))
 
 
-def save_checkpoint(model: Classifier, path: Path) -> None:
-    save_tensors(path, model.state_dict(), model.blueprint.to_metadata())
+def save_checkpoint(model: Classifier, recipe: Recipe, path: Path) -> None:
+    save_tensors(path, model.state_dict(), model.spec.to_metadata(recipe))
 
 
 def load_checkpoint(path: Path) -> Classifier:
-    blueprint = read_blueprint(path)
+    spec = read_spec(path)
     weights = load_file(path)
     with torch.random.fork_rng(devices=[]):  # building draws weights, which must not disturb the caller's seed
-        model = build(blueprint, weights.get("frontend.bank"))
+        model = build(spec, weights.get("frontend.bank"))
     try:
         model.load_state_dict(weights)
     except RuntimeError:

@@ -11,9 +11,11 @@ from torch import Tensor, nn
 
 from audiograph.audio.factored_spectrogram import FactoredSpectrogram
 from audiograph.audio.spectrogram import MelSpectrogram
-from audiograph.config.blueprint import Blueprint, read_blueprint
 from audiograph.models.checkpoint import load_audio_checkpoint
 from audiograph.models.classifier import AudioClassifier
+from audiograph.models.encoders import encoder_class
+from audiograph.models.poolings import POOLINGS
+from audiograph.models.spec import ModelSpec, read_spec
 from audiograph.runtime.errors import InputError, require_extra
 from audiograph.runtime.files import content_hash, write_bytes
 
@@ -26,30 +28,30 @@ class Exported(nn.Module):
         self.model = model
 
     def forward(self, waveform: Tensor) -> tuple[Tensor, Tensor]:
-        scores, embedding = self.model.hear(waveform)
+        scores, embedding = self.model.score_waveform(waveform)
         return scores, embedding
 
 
-def check_exportable(blueprint: Blueprint) -> None:
-    if blueprint.recipe.model.pool == "eigenpool":
+def check_exportable(spec: ModelSpec) -> None:
+    if POOLINGS[spec.model.pool].has_modes:
         raise InputError("an EigenPooling model cannot be exported: ONNX has no eigendecomposition")
-    if blueprint.graph_shape:
+    if spec.graph_shape:
         raise InputError("this model was trained on graphs, and export starts from a waveform")
-    if blueprint.backbone:
+    if not encoder_class(spec).reads_mel_power:
         raise InputError("a model with a pretrained encoder cannot be exported: its filter banks run outside torch")
 
 
 def export_onnx(checkpoint: Path, out: Path) -> None:
     """The file appears only after onnxruntime has reproduced the model's scores."""
-    check_exportable(read_blueprint(checkpoint))
+    check_exportable(read_spec(checkpoint))
     require_extra("onnx", "onnx", "onnxscript")
     import onnx
     import onnxruntime
 
     model = load_audio_checkpoint(checkpoint).for_inference()
-    blueprint, audio = model.blueprint, model.blueprint.recipe.audio
+    spec, audio = model.spec, model.spec.audio
     waveform = trial_waveforms(audio.samples)
-    expected = model.hear(waveform).scores.numpy()
+    expected = model.score_waveform(waveform).scores.numpy()
     assert isinstance(model.frontend, MelSpectrogram)
     model.frontend = FactoredSpectrogram(model.frontend)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
@@ -67,12 +69,12 @@ def export_onnx(checkpoint: Path, out: Path) -> None:
     for node in proto.graph.node:
         node.ClearField("metadata_props")  # stack traces, with the paths of this machine
     metadata = {
-        "classes": json.dumps(blueprint.classes),
+        "classes": json.dumps(spec.classes),
         "sample_rate": str(audio.sample_rate),
         "samples": str(audio.samples),
         "checkpoint_sha256": content_hash(checkpoint),
         "fill": audio.fill,
-        "multi_label": json.dumps(blueprint.multi_label),
+        "multi_label": json.dumps(spec.multi_label),
     }
     onnx.helper.set_model_props(proto, metadata)
     content = proto.SerializeToString()

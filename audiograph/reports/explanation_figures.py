@@ -10,7 +10,7 @@ from matplotlib.patches import Arc
 from audiograph.inference.explanation import Explanation, Grouping
 from audiograph.reports.pages import PALETTE, png, styled
 
-MAX_LETTERED_NODES = 50
+LETTERED_SHARE = 0.025  # of the window: a shorter stretch has no room for its group's letter
 
 
 def group_colour(index: int) -> str:
@@ -26,18 +26,12 @@ def headline(explanation: Explanation) -> str:
     return f"{prediction.label} ({prediction.confidence:.0%})" if prediction.label else "nothing heard"
 
 
-def node_edges(explanation: Explanation) -> np.ndarray:
-    """The seconds at which nodes begin and end, (N + 1,)."""
-    return explanation.window.start + np.linspace(0, explanation.audio.window, len(explanation.temporal) + 1)
-
-
 def draw_edges(axes: Axes, explanation: Explanation) -> None:
-    edges = node_edges(explanation)
-    centres = (edges[1:] + edges[:-1]) / 2
+    centres = explanation.window.start + explanation.spans.mean(1)
     faintness = min(1, 100 / max(1, np.count_nonzero(explanation.similarity) / 2)) ** 0.5
     for adjacency, colour, half in ((explanation.similarity, "#57606a", 0), (explanation.temporal, "#000000", 180)):
         for first, second in np.argwhere(np.triu(adjacency) > 0.01):
-            span = (second - first) / len(centres)
+            span = abs(centres[second] - centres[first]) / explanation.audio.window
             height = 2 * span**0.6 if half == 0 else 0.12 + 0.3 * span
             style: dict[str, Any] = {"color": colour, "linewidth": 0.9}
             style["alpha"] = min(1, float(adjacency[first, second])) * (1 if half else 0.7 * faintness)
@@ -55,8 +49,8 @@ def draw_edges(axes: Axes, explanation: Explanation) -> None:
 
 
 def draw_spectrogram(axes: Axes, explanation: Explanation) -> None:
-    audio, edges = explanation.audio, node_edges(explanation)
-    extent = (edges[0], edges[-1], 0, audio.mels)
+    audio, start = explanation.audio, explanation.window.start
+    extent = (start, start + audio.window, 0, audio.mels)
     limit = audio.range_db / 40
     axes.imshow(
         explanation.spectrogram.T, "magma", aspect="auto", origin="lower", extent=extent, vmin=-limit, vmax=limit
@@ -67,12 +61,10 @@ def draw_spectrogram(axes: Axes, explanation: Explanation) -> None:
 
 
 def draw_groups(axes: Axes, explanation: Explanation, number: int) -> None:
-    edges = node_edges(explanation)
     for index, group in enumerate(explanation.levels[number].groups):
-        for run in group.runs:
-            start, end = edges[run[0]], edges[run[-1] + 1]
+        for start, end in explanation.window.start + group.stretches:
             axes.axvspan(start, end, facecolor=group_colour(index), edgecolor="white", linewidth=0.5)
-            if len(run) * MAX_LETTERED_NODES >= len(edges):
+            if end - start > LETTERED_SHARE * explanation.audio.window:
                 axes.text(
                     (start + end) / 2, 0.45, group_name(index), color="white", ha="center", va="center", weight="bold"
                 )

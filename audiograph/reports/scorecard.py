@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from audiograph.inference.results import NOTHING
+from audiograph.inference.decision import NOTHING
 from audiograph.reports.pages import png, render, styled
 from audiograph.runtime.files import write_bytes, write_text
 from audiograph.runtime.spreadsheet import write_csv

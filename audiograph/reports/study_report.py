@@ -8,7 +8,6 @@ from audiograph.ablation.comparison import StudyResult
 from audiograph.ablation.conditions import CONDITIONS
 from audiograph.ablation.probes import MAX_CLIPS, Example, Probes
 from audiograph.reports.pages import percent, png, render, styled
-from audiograph.runtime.console import say
 from audiograph.runtime.files import write_text
 
 PANELS = {
@@ -78,13 +77,11 @@ def draw_study(result: StudyResult) -> None:
     write_text(result.folder / "report.html", page)
 
 
-def announce_study(result: StudyResult, to_stdout: bool) -> int:
-    """Show the verdict and a Markdown table, and return the exit status."""
+def study_text(result: StudyResult) -> str:
+    """The verdict and a Markdown table."""
     lines = list(result.results["verdict"])
     if table := accuracy_table(result.results):
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
         table.insert(1, ["-" * width for width in widths])
         lines += ["", *(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in table)]
-    (print if to_stdout else say)("\n".join(lines))
-    say(f"report: {result.folder / 'report.html'}")
-    return 1 if result.results["skipped"] else 0
+    return "\n".join(lines)

@@ -1,70 +1,110 @@
 """Cross-validation, and the final model on all the data."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from audiograph.config.options import Experiment, TrainOptions
+import numpy as np
+
 from audiograph.config.recipe import Recipe
 from audiograph.datasets.corpus import Corpus
 from audiograph.datasets.folds import choose_folds
+from audiograph.evaluation import metrics
+from audiograph.evaluation.heldout import HeldOut, calibrate
+from audiograph.models.checkpoint import load_checkpoint, save_checkpoint
 from audiograph.models.device import choose_device
+from audiograph.models.spec import ModelSpec
 from audiograph.runtime.console import say
-from audiograph.runtime.files import content_hash, digest, exclusive
-from audiograph.training.fold_job import FoldJob, train_fold
-from audiograph.training.heldout import HeldOut
+from audiograph.runtime.files import read_json, write_json
+from audiograph.training.folds import FoldJob, Resources, run_fold_jobs, train_fold
+from audiograph.training.loop import History
 from audiograph.training.ranks import joined_ranks
-from audiograph.training.run_folder import FINAL, LOCK, FoldFolder, check_owner, claim, identity, is_run, replace_run
-from audiograph.training.schedule import resources_for, run_fold_jobs
-from audiograph.training.setup import prepare, starting_weights
-from audiograph.training.summary import RunResult, summarise
+from audiograph.training.run_folder import FINAL, Destination, FoldFolder, check_owner, claimed, identity, is_run
+from audiograph.training.setup import inputs_digest, prepare
 
 
-def default_folder(options: Experiment, *settings: Any) -> Path:
-    """Named for what is in it, so that the same call resumes and another call cannot collide."""
-    return Path("runs") / f"{Path(options.recipe).stem}-{digest(*settings)[:8]}"
+class RunResult(NamedTuple):
+    folder: Path
+    metrics: dict[str, Any]
+    confusion: np.ndarray
+    histories: dict[int, History]
 
 
-def inputs_digest(recipe: Recipe, corpus: Corpus) -> str:
-    weights = starting_weights(recipe)
-    return digest(corpus.digest, weights and content_hash(weights))
+def summarise(run: Path, recipe: Recipe, spec: ModelSpec, corpus: Corpus) -> RunResult:
+    """Write the metrics of every finished fold in the folder, and calibrate the final model on them."""
+    folders = {fold: FoldFolder(run, fold) for fold in corpus.splits if FoldFolder(run, fold).finished}
+    held = {fold: HeldOut.load(folder.held_out) for fold, folder in folders.items()}
+    histories = {fold: read_json(folder.history) for fold, folder in folders.items()}
+    decisions = {fold: part.decisions(spec, corpus.targets) for fold, part in held.items()}
+    everything = metrics.pooled(list(decisions.values()))
+    accuracies = [part.accuracy for part in decisions.values()]
+    names = [corpus.names[item] for part in held.values() for item in part.items]
+    calibration = calibrate(held, spec, corpus.targets)
+    figures = (
+        metrics.summary(everything, corpus.classes)
+        | metrics.over_folds(accuracies)
+        | {
+            "calibration": calibration,
+            "folds": {
+                str(fold): metrics.summary(part, corpus.classes) | training_figures(histories[fold])
+                for fold, part in decisions.items()
+            },
+            "mistakes": metrics.worst_mistakes(everything, names, corpus.classes),
+            "skipped": corpus.skipped,
+        }
+    )
+    final = FoldFolder(run, FINAL)
+    if final.finished and final.uncalibrated.exists():
+        model = load_checkpoint(final.uncalibrated)
+        model.spec = spec.model_copy(update={"temperature": calibration["temperature"]})
+        save_checkpoint(model, recipe, final.model)
+        final.uncalibrated.unlink()
+    write_json(run / "metrics.json", figures)
+    return RunResult(run, figures, metrics.confusion(everything), histories)
 
 
-def cross_validate(options: TrainOptions, draw: Callable[[RunResult], None]) -> RunResult | None:
+def training_figures(history: History) -> dict[str, float]:
+    if "validation_accuracy" not in history[0]:
+        return {"epoch": len(history)}
+    best = max(reversed(history), key=lambda record: record["validation_accuracy"])
+    return {"epoch": best["epoch"], "validation_accuracy": best["validation_accuracy"]}
+
+
+def cross_validate(
+    recipe: Recipe,
+    to: Destination,
+    asked: Sequence[int] | None,
+    final: bool,
+    resources: Resources,
+    draw: Callable[[RunResult], None],
+) -> RunResult | None:
     """Train what is missing from the run's folder. Ranks other than the leader return None."""
-    recipe, device = options.to_recipe(), choose_device(options.device)
-    if options.out and not options.overwrite:
-        check_owner(options.out, recipe)
+    device = choose_device(resources.device)
+    if to.out and not to.overwrite:
+        check_owner(to.out, recipe)
     with joined_ranks(device) as ranks:
-        corpus, blueprint = prepare(recipe, options.folds, device)
+        corpus, spec = prepare(recipe, asked, device)
         inputs = inputs_digest(recipe, corpus)
-        run = options.out or default_folder(options, identity(recipe), inputs)
-        folds = choose_folds(options.folds, list(corpus.splits))
-        folds += [FINAL] * (options.folds is None if options.final is None else options.final)
-        run.mkdir(parents=True, exist_ok=True)
-        with exclusive(run / LOCK) if ranks.leads else nullcontext():
-            # A replacement is trained aside, so that a failure costs nothing.
-            aside = run / f".next-{digest(identity(recipe), inputs)}"
-            folder = ranks.from_leader(aside if options.overwrite and is_run(run) else run)
-            if ranks.leads:
-                claim(folder, recipe, inputs)
+        run = to.folder(identity(recipe), inputs)
+        folds = choose_folds(asked, list(corpus.splits)) + [FINAL] * final
+        claim = claimed(run, {Path(): (recipe, inputs)}, to.overwrite and is_run(run))
+        with claim if ranks.leads else nullcontext(run) as folder:
+            folder = ranks.from_leader(folder)
             pending = ranks.from_leader([fold for fold in folds if not FoldFolder(folder, fold).finished])
             if ranks.leads:
                 size = f"{len(corpus.names)} items in {len(corpus.classes)} classes"
                 say(f"{run}: {size}; {len(pending)} of {len(folds)} models to train on {device}")
-            jobs = [FoldJob(blueprint, corpus, folder.absolute(), fold) for fold in pending]
-            run_fold_jobs(train_fold, jobs, resources_for(options, len(folds)), announce)
+            jobs = [FoldJob(recipe, spec, corpus, folder.absolute(), fold) for fold in pending]
+            run_fold_jobs(train_fold, jobs, resources.shared_among(len(folds)), announce)
             if not ranks.leads:
                 return None
-            result = summarise(folder, blueprint, corpus)
+            result = summarise(folder, recipe, spec, corpus)
             draw(result)
-            if folder != run:
-                replace_run(run, folder)
             return result._replace(folder=run)
 
 
 def announce(job: FoldJob) -> None:
     if job.fold != FINAL:
-        verdicts = HeldOut.load(job.folder.held_out).verdicts(job.blueprint, job.corpus.targets)
-        say(f"fold {job.fold}: {verdicts.accuracy:.1%}")
+        decisions = HeldOut.load(job.folder.held_out).decisions(job.spec, job.corpus.targets)
+        say(f"fold {job.fold}: {decisions.accuracy:.1%}")

@@ -7,11 +7,13 @@ import torch
 from torch import Tensor
 
 from audiograph.audio.augment import NOISE_CLIPS, Augmenter
-from audiograph.audio.spectrogram import MelSpectrogram
+from audiograph.config.recipe import Recipe
 from audiograph.datasets.corpus import Corpus, FrameStore, GraphStore
+from audiograph.evaluation.heldout import HeldOut
 from audiograph.graph.graph import pad_graphs
 from audiograph.models.classifier import AudioClassifier, Classifier
 
+EVALUATION_BATCH = 16
 RESIDENT_SHARE = 0.4  # of a GPU's free memory
 
 
@@ -36,7 +38,7 @@ class Examples:
 
 
 class FrameExamples(Examples):
-    def __init__(self, corpus: Corpus, model: AudioClassifier) -> None:
+    def __init__(self, corpus: Corpus, model: AudioClassifier, recipe: Recipe) -> None:
         super().__init__(corpus, model.device)
         assert isinstance(corpus.store, FrameStore)
         self.frames: np.ndarray | Tensor = corpus.store.open()
@@ -44,8 +46,8 @@ class FrameExamples(Examples):
             self.frames = torch.tensor(self.frames, device=self.device)
             self.targets, self.owners = self.targets.to(self.device), self.owners.to(self.device)
             self.index_device = self.device
-        recipe, noise = model.blueprint.recipe, None
-        if isinstance(model.frontend, MelSpectrogram):
+        noise = None
+        if model.frame_encoder.reads_mel_power:
             white = torch.randn(NOISE_CLIPS, recipe.audio.samples, generator=torch.Generator().manual_seed(0))
             noise = model.frontend(white.to(self.device))
             noise = noise / noise.mean()
@@ -77,5 +79,18 @@ class GraphExamples(Examples):
         return Batch(tuple(part.to(self.device) for part in graph), self.targets_of(indices))
 
 
-def examples_for(corpus: Corpus, model: Classifier) -> Examples:
-    return FrameExamples(corpus, model) if isinstance(model, AudioClassifier) else GraphExamples(corpus, model.device)
+def examples_for(corpus: Corpus, model: Classifier, recipe: Recipe) -> Examples:
+    return (
+        FrameExamples(corpus, model, recipe)
+        if isinstance(model, AudioClassifier)
+        else GraphExamples(corpus, model.device)
+    )
+
+
+@torch.no_grad()
+def hold_out(model: Classifier, examples: Examples, items: np.ndarray) -> HeldOut:
+    model.eval()
+    chosen = examples.corpus.examples_of(items)
+    batches = torch.from_numpy(chosen).to(examples.index_device).split(EVALUATION_BATCH)
+    logits = torch.cat([model(*examples.batch(indices).inputs).logits for indices in batches])
+    return HeldOut(logits.cpu().numpy(), examples.corpus.owners[chosen], examples.corpus.audible[chosen])

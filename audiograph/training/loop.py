@@ -11,13 +11,13 @@ import torch
 from safetensors import safe_open
 from torch import Tensor, nn
 
+from audiograph.config.recipe import Recipe
 from audiograph.datasets.corpus import Corpus, Split
 from audiograph.models.checkpoint import save_tensors
 from audiograph.models.classifier import Classifier
 from audiograph.models.device import uses_bfloat16
 from audiograph.runtime.errors import InputError
-from audiograph.training.examples import examples_for
-from audiograph.training.heldout import accuracy_on
+from audiograph.training.examples import examples_for, hold_out
 from audiograph.training.objective import losses
 from audiograph.training.optimizer import Optimizers
 from audiograph.training.ranks import current_ranks
@@ -36,22 +36,22 @@ def seed_for(*parts: int) -> int:
 class Trainer:
     """Every epoch is seeded anew, so the state at an epoch's end is all that resuming needs."""
 
-    def __init__(self, model: Classifier, corpus: Corpus, split: Split, fold: int) -> None:
+    def __init__(self, model: Classifier, recipe: Recipe, corpus: Corpus, split: Split, fold: int) -> None:
         self.model, self.corpus, self.split, self.fold = model, corpus, split, fold
-        self.recipe, self.ranks = model.blueprint.recipe, current_ranks()
+        self.recipe, self.ranks = recipe, current_ranks()
         settings = self.recipe.train
-        self.examples = examples_for(corpus, model)
+        self.examples = examples_for(corpus, model, recipe)
         self.bfloat16 = uses_bfloat16(settings.precision, model.device)
         self.optimizers = Optimizers(model, settings, self.bfloat16)
         self.history: History = []
         self.best: dict[str, Tensor] = {}  # weights at the best validation epoch, if there is validation data
 
-        pool = corpus.examples_of(split.train)
-        self.pool = torch.from_numpy(pool[corpus.audible[pool]])
-        if not len(self.pool):
+        examples = corpus.examples_of(split.train)
+        self.train_indices = torch.from_numpy(examples[corpus.audible[examples]])
+        if not len(self.train_indices):
             raise InputError("every training clip is digital silence")
-        self.rank_batch = max(2, min(settings.batch_size, len(self.pool)) // self.ranks.size)
-        self.steps = math.ceil(len(self.pool) / (self.rank_batch * self.ranks.size))
+        self.rank_batch = max(2, min(settings.batch_size, len(self.train_indices)) // self.ranks.size)
+        self.steps = math.ceil(len(self.train_indices) / (self.rank_batch * self.ranks.size))
 
         network: nn.Module = nn.parallel.DistributedDataParallel(model) if self.ranks.size > 1 else model
         mode = "reduce-overhead" if model.device.type == "cuda" else None
@@ -95,7 +95,7 @@ class Trainer:
         inputs, targets = self.examples.batch(indices, augment=True)
         with torch.autocast("cuda" if targets.is_cuda else "cpu", torch.bfloat16, enabled=self.bfloat16):
             output = self.network(*inputs)
-        terms = losses(output, targets, self.recipe, self.model.blueprint.multi_label)
+        terms = losses(output, targets, self.recipe, self.model.spec.multi_label)
         terms["loss"].backward()
         self.optimizers.step(step, self.steps * self.recipe.train.epochs)
         return {name: term.detach() for name, term in terms.items()}
@@ -105,22 +105,24 @@ class Trainer:
         generator = torch.Generator().manual_seed(seed_for(self.recipe.seed, self.fold, epoch, 0))
         draws = self.steps * self.ranks.size * self.rank_batch
         if self.recipe.train.balance:
-            targets = torch.from_numpy(self.corpus.targets[self.corpus.owners[self.pool.numpy()]])
+            targets = torch.from_numpy(self.corpus.targets[self.corpus.owners[self.train_indices.numpy()]])
             chances = (targets / targets.sum(0).clamp(min=1)).amax(1).double().cumsum(0)
             # Evenly spaced draws give every example its share without the luck of independent ones.
             marks = (torch.arange(draws) + torch.rand(1, generator=generator)).double() / draws * chances[-1]
             order = torch.searchsorted(chances, marks)[torch.randperm(draws, generator=generator)]
-            order = order.clamp(max=len(self.pool) - 1)
+            order = order.clamp(max=len(self.train_indices) - 1)
         else:
-            order = torch.randperm(len(self.pool), generator=generator)[torch.arange(draws) % len(self.pool)]
-        indices = self.pool[order].view(self.steps, self.ranks.size, self.rank_batch)[:, self.ranks.rank]
+            order = torch.randperm(len(self.train_indices), generator=generator)[
+                torch.arange(draws) % len(self.train_indices)
+            ]
+        indices = self.train_indices[order].view(self.steps, self.ranks.size, self.rank_batch)[:, self.ranks.rank]
         return indices.to(self.examples.index_device)
 
     @torch.no_grad()
     def settle_norms(self) -> None:
         """Running statistics describe mixed and masked clips, which is not what the model will hear."""
         norms = [module for module in self.model.modules() if isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d)]
-        order = self.pool[torch.randperm(len(self.pool))][: SETTLING_BATCH * SETTLING_BATCHES]
+        order = self.train_indices[torch.randperm(len(self.train_indices))][: SETTLING_BATCH * SETTLING_BATCHES]
         if len(order) < 2:
             return
         for seen, indices in enumerate(order.tensor_split(math.ceil(len(order) / SETTLING_BATCH))):
@@ -132,12 +134,15 @@ class Trainer:
         """Validation data picks the epoch. The test fold is looked at only to draw the curve."""
         record, epochs = {}, self.recipe.train.epochs
         if len(self.split.validation):
-            accuracy = record["validation_accuracy"] = accuracy_on(self.model, self.examples, self.split.validation)
+            accuracy = record["validation_accuracy"] = self.accuracy_on(self.split.validation)
             if all(accuracy >= earlier["validation_accuracy"] for earlier in self.history):
                 self.best = {name: weight.clone() for name, weight in self.model.state_dict().items()}
         elif len(self.split.test) and (epochs - 1 - epoch) % math.ceil(epochs / CURVE_POINTS) == 0:
-            record["test_accuracy"] = accuracy_on(self.model, self.examples, self.split.test)
+            record["test_accuracy"] = self.accuracy_on(self.split.test)
         return record
+
+    def accuracy_on(self, items: np.ndarray) -> float:
+        return hold_out(self.model, self.examples, items).decisions(self.model.spec, self.corpus.targets).accuracy
 
     def save(self, path: Path) -> None:
         parts = {"model": self.model.state_dict(), "optimizers": self.optimizers.state_dict(), "best": self.best}

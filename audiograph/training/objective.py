@@ -2,22 +2,11 @@
 
 import torch
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits
 
 from audiograph.config.recipe import Recipe
 from audiograph.graph.losses import entropy_loss, link_loss
-from audiograph.models.classifier import Output, with_nothing
-
-
-def class_loss(logits: Tensor, targets: Tensor, multi_label: bool) -> Tensor:
-    if multi_label:
-        return binary_cross_entropy_with_logits(logits, targets) * logits.shape[1]
-    completed = torch.cat([targets, 1 - targets.sum(1, keepdim=True)], dim=1)
-    return -(completed * with_nothing(logits).log_softmax(1)).sum(1).mean()
-
-
-def smoothed(targets: Tensor, amount: float) -> Tensor:
-    return targets.lerp(targets.mean(1, keepdim=True), amount)
+from audiograph.models.classifier import Output, class_loss, smoothed
+from audiograph.models.poolings import POOLINGS
 
 
 def losses(output: Output, targets: Tensor, recipe: Recipe, multi_label: bool) -> dict[str, Tensor]:
@@ -25,7 +14,7 @@ def losses(output: Output, targets: Tensor, recipe: Recipe, multi_label: bool) -
     settings = recipe.loss
     terms = {"class": class_loss(output.logits, smoothed(targets, settings.smoothing), multi_label)}
     total = terms["class"]
-    levels = output.levels if recipe.model.pool == "diffpool" else []
+    levels = output.levels if POOLINGS[recipe.model.pool].learns_assignment else []
     if settings.link and levels:
         per_level = [
             link_loss(pooled.assignment, graph.adj, graph.mask, settings.link_form, settings.adj_hop, pooled.graph.adj)

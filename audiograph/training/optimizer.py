@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from audiograph.config.recipe import TrainSettings
-from audiograph.models.classifier import Classifier
+from audiograph.models.classifier import AudioClassifier, Classifier
 
 MUON_LR_FACTOR = 5
 MUON_MIN_SIDE = 16
@@ -55,13 +55,14 @@ def orthogonalise(matrix: Tensor) -> Tensor:
 class Optimizers:
     def __init__(self, model: Classifier, settings: TrainSettings, bfloat16: bool) -> None:
         groups: dict[tuple[bool, float, float], list[nn.Parameter]] = {}
-        starts_trained = settings.init != "scratch" or model.blueprint.backbone is not None
+        encoder = model.frame_encoder if isinstance(model, AudioClassifier) else None
+        comes_trained = encoder is not None and encoder.comes_trained
+        trained = set(encoder.network_parameters() if encoder and (comes_trained or settings.init != "scratch") else ())
         for name, weight in model.named_parameters():
             if weight.requires_grad:
-                in_encoder = starts_trained and name.startswith("frame_encoder.network.")
+                in_encoder = weight in trained
                 is_hidden = weight.ndim > 1 and min(weight.shape[:2]) >= MUON_MIN_SIDE and name != "output.weight"
-                # Pretrained transformers were trained by Adam, and fine-tune best with it.
-                muon = settings.optimizer == "muon" and is_hidden and not (in_encoder and model.blueprint.backbone)
+                muon = settings.optimizer == "muon" and is_hidden and not (in_encoder and comes_trained)
                 peak = settings.lr * (MUON_LR_FACTOR if muon else 1) * (settings.encoder_lr if in_encoder else 1)
                 groups.setdefault((muon, peak, settings.weight_decay * (weight.ndim > 1)), []).append(weight)
 

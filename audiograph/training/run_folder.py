@@ -2,14 +2,16 @@
 
 import re
 import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from audiograph.config.keys import flatten
 from audiograph.config.lookup import recipe_text
 from audiograph.config.recipe import Recipe
 from audiograph.runtime.errors import InputError
-from audiograph.runtime.files import read_json, write_json, write_text
+from audiograph.runtime.files import digest, exclusive, read_json, write_json, write_text
 
 FORMAT_VERSION = 1
 FINAL = -1  # stands for "all the data" where a fold number is expected
@@ -74,16 +76,40 @@ def entries(run: Path, ours: re.Pattern[str] = OURS) -> list[Path]:
     return [path for path in run.iterdir() if ours.fullmatch(path.name)] if run.is_dir() else []
 
 
-def claim(run: Path, recipe: Recipe, data_digest: str) -> None:
-    check_owner(run, recipe, data_digest)
-    write_json(run / "run.json", {"format_version": FORMAT_VERSION, "recipe": identity(recipe), "data": data_digest})
-    write_text(run / "recipe.yaml", recipe_text(recipe))
+class Destination(NamedTuple):
+    """Where the user wants a result."""
+
+    out: Path | None
+    name: str  # of the recipe
+    overwrite: bool = False
+
+    def folder(self, *settings: Any) -> Path:
+        """By default named for what is in it, so that the same call resumes and another call cannot collide."""
+        return self.out or Path("runs") / f"{Path(self.name).stem}-{digest(*settings)[:8]}"
 
 
-def replace_run(run: Path, successor: Path, ours: re.Pattern[str] = OURS) -> None:
-    """Swap in a finished run, leaving the user's other files alone."""
-    for path in entries(run, ours):
-        shutil.rmtree(path) if path.is_dir() else path.unlink()
-    for path in entries(successor, ours):
-        path.rename(run / path.name)
-    shutil.rmtree(successor)
+@contextmanager
+def claimed(
+    out: Path, runs: Mapping[Path, tuple[Recipe, str]], replacing: bool, ours: re.Pattern[str] = OURS
+) -> Iterator[Path]:
+    """Lock `out`, claim the `runs` below it for their recipes and data digests, and yield the folder to train in.
+
+    A replacement is trained aside and swapped in at the end, so a failure costs nothing. The user's files stay.
+    """
+    out.mkdir(parents=True, exist_ok=True)
+    with exclusive(out / LOCK):
+        aside = out / f".next-{digest([(identity(recipe), data) for recipe, data in runs.values()])}"
+        folder = aside if replacing else out
+        for run, (recipe, data) in runs.items():
+            check_owner(folder / run, recipe, data)
+        for run, (recipe, data) in runs.items():
+            stored = {"format_version": FORMAT_VERSION, "recipe": identity(recipe), "data": data}
+            write_json(folder / run / "run.json", stored)
+            write_text(folder / run / "recipe.yaml", recipe_text(recipe))
+        yield folder
+        if replacing:
+            for path in entries(out, ours):
+                shutil.rmtree(path) if path.is_dir() else path.unlink()
+            for path in entries(aside, ours):
+                path.rename(out / path.name)
+            shutil.rmtree(aside)

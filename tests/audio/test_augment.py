@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from audiograph.audio.augment import Augmenter, crop, mix, recolour
+from audiograph.audio.augment import Augmenter, crop, mix, pitch_shift_and_equalise
 from audiograph.audio.shift import TimeShift, shift
 from audiograph.config.recipe import AugmentSettings
 
@@ -37,9 +37,9 @@ def test_mixing_matches_loudness_before_applying_the_ratio():
 
 def test_gain_and_pitch_stay_within_their_limits():
     power = torch.ones(50, 3, 16)
-    decibels = 10 * recolour(power, 0, 6).log10()
+    decibels = 10 * pitch_shift_and_equalise(power, 0, 6).log10()
     assert 5 < decibels.abs().max() <= 6.001
-    moved = recolour(power * (torch.arange(16) == 8), 2, 0)[:, 0].argmax(1)
+    moved = pitch_shift_and_equalise(power * (torch.arange(16) == 8), 2, 0)[:, 0].argmax(1)
     assert set(moved.tolist()) == {6, 7, 8, 9, 10}
 
 

@@ -8,7 +8,7 @@ from helpers import call, demo_waveforms, refusal, untrained, write_esc50, write
 
 from audiograph.ablation.conditions import CONDITIONS, trials
 from audiograph.ablation.probes import measure
-from audiograph.ablation.statistics import Effect, in_words, paired_effect
+from audiograph.evaluation.statistics import Effect, in_words, paired_effect
 
 ALWAYS_EXACT = {"none", "permute", "roll_ring"}
 
@@ -29,7 +29,9 @@ def test_the_exact_cases_are_exact_and_the_others_visibly_break(keys, exact):
     model, largest = untrained(**keys), dict.fromkeys(CONDITIONS, 0)
     with torch.no_grad():
         for trial in trials(model, demo_waveforms()):  # silent frames and a silent clip included
-            figures = measure(model, trial, model.classify(*trial.before), torch.ones(4, 3, dtype=bool))
+            figures = measure(
+                model, trial, model.classify(*trial.before), torch.ones(4, 3, dtype=bool), model.recipe.loss
+            )
             change = max(
                 figures["logit_change"].max(), figures["link_loss_change"].max(), 1 - figures["agreement"].min()
             )

@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 from helpers import REPOSITORY, call, hiss, write_audio
 
+from audiograph.ablate import AblateOptions
 from audiograph.ablation.grid import arms_of
 from audiograph.config.keys import fields_of, validate
 from audiograph.config.lookup import load_recipe, read_recipe
-from audiograph.config.options import AblateOptions
 from audiograph.config.recipe import Recipe
 from audiograph.datasets.demo import synthesise
 from audiograph.datasets.listing import list_clips
@@ -38,7 +38,7 @@ def test_examples_run(page, demo):
         elif language == "yaml":
             Path("example.yaml").write_text(block)
             options = validate(AblateOptions, read_recipe("example.yaml") | {"recipe": "example.yaml"})
-            assert not options.grid or arms_of(options)
+            assert not options.grid or arms_of(options, options.part(Recipe))
         elif language == "csv":
             for name in ("m.csv", "night1.wav", "night2.wav"):
                 Path(name).write_text(block)

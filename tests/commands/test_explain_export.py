@@ -12,7 +12,6 @@ from helpers import REPOSITORY, call, demo_waveforms, hiss, refusal, untrained, 
 import audiograph
 from audiograph.audio.factored_spectrogram import FactoredSpectrogram
 from audiograph.audio.spectrogram import MelSpectrogram
-from audiograph.config.options import ExplainOptions
 from audiograph.config.recipe import AudioSettings
 from audiograph.datasets.demo import synthesise
 from audiograph.inference.explanation import explain
@@ -25,18 +24,19 @@ def recording():
 
 
 def saved(**keys):
-    save_checkpoint(untrained(**keys), Path("m.safetensors"))
+    model = untrained(**keys)
+    save_checkpoint(model, model.recipe, Path("m.safetensors"))
     return "checkpoint=m.safetensors"
 
 
 def test_groups_cover_the_clip_and_silencing_the_sound_costs_most(checkpoint, recording):
-    explanation = explain(ExplainOptions(input=recording, checkpoint=checkpoint))
+    explanation = explain(audiograph.load(checkpoint), recording)
     assert (explanation.window.start, explanation.prediction.label) == (20, "siren")
     groups = explanation.levels[0].groups
     assert sorted(np.concatenate([group.nodes for group in groups])) == list(range(20))
     loudness = explanation.window.samples.reshape(20, -1).var(1)
     assert loudness[max(groups, key=lambda group: group.drop).nodes].mean() >= loudness.mean()
-    assert explain(ExplainOptions(input=recording, checkpoint=checkpoint, start=3.5, end=4.5)).window[:2] == (3.5, 4.5)
+    assert explain(audiograph.load(checkpoint), recording, 3.5, 4.5).window[:2] == (3.5, 4.5)
 
 
 @pytest.mark.parametrize(("pool", "levels"), [("diffpool", 2), ("eigenpool", 2), ("none", 0)])
@@ -62,10 +62,10 @@ def test_an_export_scores_like_torch_and_serves_only_its_own_checkpoint(checkpoi
     assert call("export", "checkpoint=m.safetensors", "out=m.onnx").status == 0
     session, model = onnxruntime.InferenceSession("m.onnx"), load_checkpoint(checkpoint)
     metadata = session.get_modelmeta().custom_metadata_map
-    assert (json.loads(metadata["classes"]), metadata["sample_rate"]) == (list(model.blueprint.classes), "16000")
+    assert (json.loads(metadata["classes"]), metadata["sample_rate"]) == (list(model.spec.classes), "16000")
     for waveforms in (demo_waveforms(), demo_waveforms()[:1]):
         [scores] = session.run(["scores"], {"waveform": waveforms.numpy()})
-        np.testing.assert_allclose(scores, model.hear(waveforms).scores.detach(), atol=1e-4)
+        np.testing.assert_allclose(scores, model.score_waveform(waveforms).scores.detach(), atol=1e-4)
     assert str(REPOSITORY).encode() not in Path("m.onnx").read_bytes()
     assert audiograph.load("m.safetensors", "cpu").engine.name == "onnxruntime"
     shutil.copy(demo_run / "fold1/model.safetensors", "m.safetensors")

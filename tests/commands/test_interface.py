@@ -10,11 +10,13 @@ from helpers import call, demo_waveforms, refusal, untrained
 from safetensors.torch import load_file, save_file
 
 from audiograph.__main__ import COMMANDS
+from audiograph.ablate import AblateOptions
 from audiograph.ablation.grid import arms_of
 from audiograph.config.keys import validate
 from audiograph.config.lookup import load_recipe, read_recipe, shipped_recipes
-from audiograph.config.options import AblateOptions, PredictOptions
+from audiograph.config.recipe import Recipe
 from audiograph.models.checkpoint import load_checkpoint, save_checkpoint
+from audiograph.predict import PredictOptions
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -77,25 +79,25 @@ def test_a_faulty_recipe_names_the_cause(text, cause):
 def test_every_shipped_recipe_is_valid(name):
     options = validate(AblateOptions, read_recipe(name) | {"recipe": name})
     if options.grid or options.arms:
-        recipes = [arm.recipe for arm in arms_of(options)]
+        recipes = [arm.recipe for arm in arms_of(options, options.part(Recipe))]
         assert len(set(recipes)) == len(recipes) > 1
     elif options.data.kind != "tu" and options.encoder.kind != "pretrained":
         model = untrained(name, train__init="scratch")
-        assert model.hear(torch.randn(1, options.audio.samples)).scores.isfinite().all()
+        assert model.score_waveform(torch.randn(1, options.audio.samples)).scores.isfinite().all()
         assert name == "esc50_large" or sum(weight.numel() for weight in model.parameters()) < 1e6
 
 
 @pytest.mark.parametrize("pool", ["diffpool", "eigenpool", "random", "none"])
 def test_a_checkpoint_restores_the_model_and_scores_ignore_the_batch(pool):
     model, waveforms = untrained(model__pool=pool, model__modes=2), demo_waveforms()
-    save_checkpoint(model, Path("m.safetensors"))
+    save_checkpoint(model, model.recipe, Path("m.safetensors"))
     restored = load_checkpoint(Path("m.safetensors")).for_inference()
-    singly = torch.cat([restored.hear(waveform[None]).scores for waveform in waveforms])
-    torch.testing.assert_close(singly, model.hear(waveforms).scores, atol=1e-4, rtol=0)
+    singly = torch.cat([restored.score_waveform(waveform[None]).scores for waveform in waveforms])
+    torch.testing.assert_close(singly, model.score_waveform(waveforms).scores, atol=1e-4, rtol=0)
 
 
 def test_a_file_that_is_not_a_checkpoint_is_named(demo, checkpoint):
-    metadata = untrained().blueprint.to_metadata()
+    metadata = untrained().spec.to_metadata(load_recipe("demo"))
     torch.save({}, "pickled")
     Path("cut").write_bytes(checkpoint.read_bytes()[:-100])
     save_file({"a": torch.ones(1)}, "foreign")

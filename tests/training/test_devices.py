@@ -16,7 +16,7 @@ POOLS = ["diffpool", "eigenpool", "none", "set2set", "sortpool", "random"]
 def test_a_step_stays_on_its_device_and_reads_no_value(pool):
     """Meta tensors have no values and mix with no other device, so a stall or a stray CPU tensor raises."""
     model = untrained("esc50", model__pool=pool, loss__link=1, loss__entropy=1).train().to("meta")
-    recipe = model.blueprint.recipe
+    recipe = model.recipe
     frames = model.frontend(torch.empty(4, recipe.audio.samples, device="meta"))
     frames, targets, _ = Augmenter(recipe.augment, frames)(frames, torch.empty(4, 3, device="meta"))
     losses(model(frames), targets, recipe, False)["loss"].backward()
@@ -32,7 +32,7 @@ def test_cuda_equals_cpu(pool, monkeypatch):
     outputs = [model(model.frontend(waveforms.to(model.device))) for model in (cpu, cuda)]
     assert_close(outputs[1].logits.cpu(), outputs[0].logits, atol=1e-3, rtol=1e-3)
     for output in outputs:
-        losses(output, torch.eye(3)[:2].to(output.logits), cpu.blueprint.recipe, False)["loss"].backward()
+        losses(output, torch.eye(3)[:2].to(output.logits), cpu.recipe, False)["loss"].backward()
     for ours, theirs in zip(cpu.parameters(), cuda.parameters(), strict=True):
         assert_close(theirs.grad.cpu(), ours.grad, atol=1e-2, rtol=1e-2)
 

@@ -8,7 +8,7 @@ import torch
 from helpers import call, read_csv, refusal
 from safetensors.torch import load_file
 
-from audiograph.models.pretrained import import_transformers
+from audiograph.models.encoders.pretrained import import_transformers
 
 
 def save_network(family):

@@ -10,10 +10,10 @@ from helpers import call, hiss, read_csv, refusal, same_weights, write_audio, wr
 from safetensors.torch import load_file
 
 import audiograph
-from audiograph.config.blueprint import checkpoint_path, read_blueprint
 from audiograph.config.lookup import load_recipe
 from audiograph.datasets import cache
 from audiograph.datasets.demo import synthesise
+from audiograph.models.spec import checkpoint_path, read_metadata
 from audiograph.training import loop
 from audiograph.training.setup import prepare
 
@@ -40,8 +40,8 @@ def test_a_run_leaves_its_record(demo_run, demo):
     assert sum(int(row["hum"]) for row in read_csv(demo_run / "confusion.csv") if row["true"] == "hum") > 20
     assert all((demo_run / name).stat().st_size > 5000 for name in ("confusion.png", "curves.png", "report.html"))
     assert load_recipe(str(demo_run / "recipe.yaml")) == load_recipe("demo", {"data.root": demo / "train"})
-    final = read_blueprint(demo_run / "final/model.safetensors")
-    assert final.temperature == figures["calibration"]["temperature"] and final.recipe.data.root is None
+    final = read_metadata(demo_run / "final/model.safetensors")
+    assert final["temperature"] == figures["calibration"]["temperature"] and "root" not in final["recipe"]["data"]
 
 
 def test_the_seed_decides_the_result_and_an_interrupted_run_resumes_to_it(quick, monkeypatch):

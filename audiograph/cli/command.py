@@ -8,9 +8,9 @@ from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from pydantic.fields import FieldInfo
 
+from audiograph.cli.options import Options
 from audiograph.config.keys import fields_of, validate
 from audiograph.config.lookup import read_recipe, shipped_recipes
-from audiograph.config.options import Options
 from audiograph.runtime.console import say
 from audiograph.runtime.errors import InputError
 

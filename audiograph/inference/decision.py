@@ -1,21 +1,65 @@
 """From the scores of windows to the label of a window or a whole clip. Training's reports use this too."""
 
 from collections.abc import Iterable
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
+from pydantic import Field
 
-from audiograph.config.blueprint import Blueprint
-from audiograph.config.options import Decision
-from audiograph.datasets.names import name_key
-from audiograph.inference.results import LABEL_SEPARATOR, Prediction, ScoredWindow
+from audiograph.config.fields import AnyCase, Channel, Count, Section, Share
+from audiograph.models.spec import ModelSpec
+from audiograph.runtime.names import name_key
 
+EVENT_THRESHOLD = 0.5  # chosen by benchmarks/events.py
 PRESENT = 0.5  # more likely than not
+LABEL_SEPARATOR = ";"
+NOTHING = "(nothing)"  # how reports show an empty label
+
+Mode = Literal["clips", "windows", "events"]
 
 
-class Judge:
-    def __init__(self, blueprint: Blueprint) -> None:
-        self.classes, self.multi_label = blueprint.classes, blueprint.multi_label
-        background = name_key(blueprint.recipe.data.background)
+class DecodeOptions(Section):
+    """How scores become rows."""
+
+    mode: Annotated[Mode, AnyCase] = "clips"
+    """One row per file, per window or per event."""
+    top_k: Count = 1
+    """clips, windows: classes listed in each row."""
+    threshold: Share | None = Field(
+        default=None,
+        description=f"Lowest confidence that gets a label (default: {EVENT_THRESHOLD} for events, else 0).",
+    )
+    hop: Annotated[float, Field(ge=0.001)] | None = None
+    """Seconds between windows (default: a window; for events, a fifth of one)."""
+    channel: Channel | None = None
+    """Channel to listen to, from 1 (default: a mix of all)."""
+    embeddings: bool = False
+    """clips, windows: add the embedding to each row."""
+
+
+class ScoredWindow(NamedTuple):
+    start: float
+    end: float
+    scores: np.ndarray  # (C,)
+    embedding: np.ndarray
+    sound: tuple[float, float] | None = None  # start and end of what stands out in it, for events
+
+
+class Prediction(NamedTuple):
+    """A clip, window or event. The label is empty when nothing is heard."""
+
+    start: float
+    end: float
+    label: str
+    confidence: float
+    top: tuple[tuple[str, float], ...] = ()  # the best classes with their confidences
+    embedding: np.ndarray | None = None
+
+
+class DecisionRule:
+    def __init__(self, spec: ModelSpec) -> None:
+        self.classes, self.multi_label = spec.classes, spec.multi_label
+        background = name_key(spec.background)
         self.is_event = np.array([name_key(name) != background for name in self.classes])
 
     def chosen(self, scores: np.ndarray, threshold: float | None = None) -> np.ndarray:
@@ -26,7 +70,7 @@ class Judge:
         return (np.arange(len(scores)) == scores.argmax()) & heard
 
     def merge(self, windows: Iterable[ScoredWindow]) -> ScoredWindow:
-        """One verdict on a whole clip, in constant memory.
+        """The scores of a whole clip, in constant memory.
 
         Windows count by their confidence. Those that hold an event outrank those that hold only the
         background class or nothing, however many they are, so an hour of hiss cannot drown one siren.
@@ -49,11 +93,11 @@ class Judge:
         merged = peak if self.multi_label else scores / (weight or 1)
         return ScoredWindow(start, window.end, merged, (embedding / (weight or 1)).astype(np.float32))
 
-    def predict(self, window: ScoredWindow, decision: Decision) -> Prediction:
+    def predict(self, window: ScoredWindow, options: DecodeOptions) -> Prediction:
         scores = window.scores
-        chosen = self.chosen(scores, decision.threshold)
+        chosen = self.chosen(scores, options.threshold)
         order = np.argsort(-scores, kind="stable")
         label = LABEL_SEPARATOR.join(self.classes[index] for index in order[chosen[order]])
-        top = tuple((self.classes[index], float(scores[index])) for index in order[: decision.top_k])
-        embedding = window.embedding if decision.embeddings else None
+        top = tuple((self.classes[index], float(scores[index])) for index in order[: options.top_k])
+        embedding = window.embedding if options.embeddings else None
         return Prediction(window.start, window.end, label, top[0][1], top if label else (), embedding)

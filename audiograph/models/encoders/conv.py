@@ -1,4 +1,4 @@
-"""Frame encoders: frames (B, T, M) to time-ordered node features (B, N, F)."""
+"""A small 2-D network over nearby log-mel frames. Frequency is flattened, not averaged, so pitch survives."""
 
 import math
 from collections.abc import Callable
@@ -7,46 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from audiograph.audio.spectrogram import log_level
-from audiograph.config.recipe import AudioSettings, EncoderSettings
-
-
-class FrameEncoder(nn.Module):
-    stride: int  # frames per node
-    nodes: int  # per window
-    out_features: int
-
-    def frame_peaks(self, frames: Tensor) -> Tensor:
-        """Power (B, T) by which silence is recognised."""
-        return frames.amax(2)
-
-
-def stack_frames(frames: Tensor, stack: int) -> Tensor:
-    nodes = frames.shape[1] // stack
-    return frames[:, : nodes * stack].reshape(frames.shape[0], nodes, stack * frames.shape[2])
-
-
-class IdentityEncoder(FrameEncoder):
-    """Each stack of log-mel frames is a node: the literal method."""
-
-    def __init__(self, audio: AudioSettings, stack: int) -> None:
-        super().__init__()
-        self.range_db = audio.range_db
-        self.stride, self.nodes, self.out_features = stack, audio.frames // stack, audio.mels * stack
-
-    def forward(self, frames: Tensor) -> Tensor:
-        return stack_frames(log_level(frames, self.range_db), self.stride)
-
-
-class Projection(nn.Module):
-    """To the graph's width, standardised so that cosines between nodes spread out."""
-
-    def __init__(self, in_features: int, width: int) -> None:
-        super().__init__()
-        self.linear = nn.Linear(in_features, width, bias=False)
-        self.norm = nn.BatchNorm1d(width)
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.norm(self.linear(x).flatten(0, 1).float()).unflatten(0, x.shape[:2])
+from audiograph.models.encoders.base import FrameEncoder, Projection
+from audiograph.models.spec import ModelSpec
 
 
 class ConvLayer(nn.Module):
@@ -76,13 +38,11 @@ class ConvLayer(nn.Module):
 
 
 class ConvEncoder(FrameEncoder):
-    """A small 2-D network over nearby log-mel frames. Frequency is flattened, not averaged, so pitch survives."""
-
-    def __init__(self, audio: AudioSettings, settings: EncoderSettings, width: int) -> None:
-        super().__init__()
-        self.range_db = audio.range_db
-        self.stride, self.out_features = math.prod(settings.time_strides), width
-        self.nodes = math.ceil(audio.frames / self.stride)
+    def __init__(self, spec: ModelSpec) -> None:
+        super().__init__(spec)
+        audio, settings, stride = spec.audio, spec.encoder, math.prod(spec.encoder.time_strides)
+        self.out_features = spec.model.width
+        self.place_nodes(math.ceil(audio.frames / stride), stride, stride * audio.hop / audio.sample_rate)
         shapes = zip(
             (1, *settings.channels), settings.channels, settings.time_strides, settings.mel_strides, strict=False
         )
@@ -93,8 +53,13 @@ class ConvEncoder(FrameEncoder):
             if isinstance(layer, nn.Conv2d):
                 layer.weight.data = layer.weight.to(memory_format=torch.channels_last)
         bands = math.ceil(audio.mels / math.prod(settings.mel_strides))
-        self.projection = Projection(settings.channels[-1] * bands, width)
+        self.projection = Projection(settings.channels[-1] * bands, self.out_features)
+
+    def fold_norms(self) -> None:
+        for layer in self.network.children():
+            assert isinstance(layer, ConvLayer)
+            layer.fold_norm()
 
     def forward(self, frames: Tensor) -> Tensor:
-        image = log_level(frames, self.range_db)[..., None].permute(0, 3, 1, 2)  # channels last
+        image = log_level(frames, self.spec.audio.range_db)[..., None].permute(0, 3, 1, 2)  # channels last
         return self.projection(self.network(image).permute(0, 2, 3, 1).flatten(2))

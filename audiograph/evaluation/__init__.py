@@ -1,0 +1,1 @@
+"""Metrics, calibration and paired statistics, shared by `train`, `ablate` and `evaluate`."""

@@ -1,0 +1,45 @@
+"""Scoring any checkpoint on labelled recordings."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from audiograph.datasets.corpus import Clip, target_matrix
+from audiograph.evaluation import metrics
+from audiograph.inference.decision import DecodeOptions
+from audiograph.inference.predictor import Predictor
+from audiograph.runtime.console import progress, say
+from audiograph.runtime.errors import AudioError, InputError
+
+
+class Evaluation(NamedTuple):
+    metrics: dict[str, Any]
+    confusion: np.ndarray
+    predictions: list[list[Any]]
+
+
+def evaluate(predictor: Predictor, clips: Sequence[Clip], workers: int | None = None) -> Evaluation:
+    classes = predictor.classes
+    scored, scores, skipped = [], [], []
+    streams = predictor.windows((clip.source for clip in clips), DecodeOptions(), workers=workers)
+    with progress("scoring", len(clips)) as report:
+        for windows, clip in zip(streams, clips, strict=True):
+            try:
+                scores.append(predictor.rule.merge(windows).scores)
+                scored.append(clip)
+            except AudioError as error:
+                skipped.append(f"{clip.name}: {error}")
+                say(f"skipped {skipped[-1]}")
+            report(len(scored) + len(skipped))
+    if not scored:
+        raise InputError("none of the clips can be read")
+    targets = target_matrix([clip.labels for clip in scored], classes)
+    decisions = metrics.decide(predictor.rule, np.stack(scores), targets)
+    names = [clip.name for clip in scored]
+    figures = metrics.summary(decisions, classes) | {
+        "calibration_error": metrics.calibration_error(decisions),
+        "mistakes": metrics.worst_mistakes(decisions, names, classes),
+        "skipped": skipped,
+    }
+    return Evaluation(figures, metrics.confusion(decisions), list(metrics.prediction_rows(decisions, names, classes)))

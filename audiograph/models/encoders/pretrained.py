@@ -1,0 +1,145 @@
+"""What Hugging Face audio encoders share as sources of nodes.
+
+Their frames carry one extra last column, the waveform's power, by which silence is recognised.
+"""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from audiograph.audio.spectrogram import audible_frames
+from audiograph.config.recipe import Recipe
+from audiograph.models.encoders.base import FrameEncoder, Projection, stack_frames
+from audiograph.models.spec import ModelSpec
+from audiograph.runtime.errors import InputError, require_extra
+from audiograph.runtime.files import fingerprint
+
+FRAMES_PER_SECOND = 100  # of both families' filter banks
+TARGET_PEAK = 0.5
+
+
+def import_transformers() -> Any:
+    require_extra("pretrained", "transformers")
+    import transformers
+
+    try:
+        import torchaudio  # noqa: F401  (AST's Kaldi filter banks)
+    except (ImportError, OSError):
+        # Its wheel does not load beside a CPU-only torch. Told so, transformers uses its NumPy twin.
+        transformers.utils.is_speech_available = lambda: False
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    return transformers
+
+
+def from_hub(loader: Any, name: str, **options: Any) -> Any:
+    try:
+        return loader.from_pretrained(name, **options)
+    except (OSError, ValueError) as error:
+        cause = str(error).splitlines()[0]
+        raise InputError(f"encoder.name={name} cannot be loaded from Hugging Face or a folder: {cause}") from None
+
+
+def describe_backbone(recipe: Recipe) -> dict[str, Any] | None:
+    """The network's and the feature extractor's configuration, which a checkpoint keeps."""
+    if recipe.encoder.kind != "pretrained":
+        return None
+    transformers, name = import_transformers(), recipe.encoder.name
+    config = from_hub(transformers.AutoConfig, name).to_dict() | {"_name_or_path": ""}
+    return {"config": config, "extractor": from_hub(transformers.AutoFeatureExtractor, name).to_dict()}
+
+
+class Backbone(nn.Module):
+    def __init__(self, model: nn.Module, states: Callable[[nn.Module, Tensor], Tensor]) -> None:
+        super().__init__()
+        self.model, self.states = model, states
+
+    def forward(self, frames: Tensor) -> Tensor:
+        return self.states(self.model, frames)
+
+
+class PretrainedFrontend(nn.Module):
+    """Waveform to what is cached: a frozen network's states, or else its input. `count` of them cover the window."""
+
+    def __init__(self, filter_banks: Callable[[Tensor], Tensor], network: nn.Module, count: int) -> None:
+        super().__init__()
+        self.filter_banks, self.network, self.count = filter_banks, network.requires_grad_(False).eval(), count
+
+    def train(self, mode: bool = True) -> "PretrainedFrontend":
+        return super().train(False)
+
+    def forward(self, waveform: Tensor) -> Tensor:
+        frames = self.network(self.filter_banks(waveform))
+        power = stack_frames(waveform[..., None], waveform.shape[1] // self.count)[:, : self.count].var(2)
+        return torch.cat([frames, nn.functional.pad(power, (0, frames.shape[1] - self.count))[..., None]], dim=2)
+
+
+class PretrainedEncoder(FrameEncoder):
+    """A family defines `extractor_class`, `measure`, `build_model` and `states`."""
+
+    reads_mel_power, comes_trained = False, True
+    extractor_class: ClassVar[str]
+
+    def __init__(self, spec: ModelSpec) -> None:
+        super().__init__(spec)
+        assert spec.backbone is not None
+        transformers, settings = import_transformers(), spec.encoder
+        self.config = transformers.AutoConfig.for_model(**spec.backbone["config"])
+        self.extractor = getattr(transformers, self.extractor_class)(**spec.backbone["extractor"])
+        self.frames = int(spec.audio.window * FRAMES_PER_SECOND) // 2 * 2
+        most_frames, self.state_count, features = self.measure()
+        if (rate := self.extractor.sampling_rate) != spec.audio.sample_rate:
+            raise InputError(f"encoder.name={settings.name} needs audio.sample_rate={rate}")
+        if not 0.5 <= spec.audio.window <= (longest := most_frames / FRAMES_PER_SECOND):
+            raise InputError(f"encoder.name={settings.name} needs an audio.window from 0.5 to {longest:g} seconds")
+        if not settings.frozen:
+            self.network = Backbone(self.build_model(transformers), self.states)
+        stride = settings.stack * (1 if settings.frozen else self.frames // self.state_count)
+        seconds = settings.stack * spec.audio.window / self.state_count
+        self.place_nodes(self.state_count // settings.stack, stride, seconds)
+        self.out_features, self.projection = spec.model.width, Projection(features, spec.model.width)
+
+    def measure(self) -> tuple[int, int, int]:
+        """The most frames that the network takes, the states that cover the window, and their features."""
+        raise NotImplementedError
+
+    def build_model(self, transformers: Any) -> nn.Module:
+        raise NotImplementedError
+
+    def states(self, model: nn.Module, frames: Tensor) -> Tensor:
+        """Filter banks (B, T, M) to states in time order."""
+        raise NotImplementedError
+
+    def weights_of(self, source: Any) -> dict[str, Tensor]:
+        return source.state_dict()
+
+    def filter_banks(self, waveform: Tensor, **options: Any) -> Tensor:
+        levelled = waveform * TARGET_PEAK / waveform.abs().amax(1, keepdim=True).clamp(min=1e-6)
+        options |= {"sampling_rate": self.extractor.sampling_rate, "return_tensors": "pt"}
+        return self.extractor(list(levelled.cpu().numpy()), **options)[self.extractor.model_input_names[0]].to(waveform)
+
+    @classmethod
+    def cache_key(cls, spec: ModelSpec) -> Any:
+        local_files = [fingerprint(path) for path in sorted(Path(spec.encoder.name).glob("*.*"))]
+        return super().cache_key(spec), spec.encoder.name, spec.encoder.frozen, local_files
+
+    def make_frontend(self, mel_bank: Tensor | None) -> nn.Module:
+        if not self.spec.encoder.frozen:
+            return PretrainedFrontend(self.filter_banks, nn.Identity(), self.frames)
+        network = Backbone(self.build_model(import_transformers()), self.states)
+        return PretrainedFrontend(self.filter_banks, network, self.state_count)
+
+    def fetch_weights(self, frontend: nn.Module) -> None:
+        source = from_hub(import_transformers().AutoModel, self.spec.encoder.name, use_safetensors=True)
+        owner = frontend if self.spec.encoder.frozen else self
+        owner.get_submodule("network.model").load_state_dict(self.weights_of(source))
+
+    def audible(self, frames: Tensor) -> Tensor:
+        return audible_frames(frames[..., -1], self.spec.audio.range_db)
+
+    def forward(self, frames: Tensor) -> Tensor:
+        states = self.network(frames[..., :-1])[:, : self.nodes * self.spec.encoder.stack]
+        return self.projection(states.unflatten(1, (self.nodes, -1)).mean(2))

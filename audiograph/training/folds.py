@@ -1,0 +1,159 @@
+"""Fold jobs: training one, and spreading many over cores, GPUs or a cluster."""
+
+import multiprocessing
+import os
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from audiograph.config.recipe import Recipe
+from audiograph.datasets.corpus import Corpus, Split
+from audiograph.evaluation.metrics import prediction_rows
+from audiograph.models.checkpoint import save_checkpoint
+from audiograph.models.device import choose_device, torch_threads
+from audiograph.models.spec import ModelSpec
+from audiograph.runtime.console import progress
+from audiograph.runtime.files import write_json
+from audiograph.runtime.jobs import run_jobs
+from audiograph.runtime.spreadsheet import write_csv
+from audiograph.runtime.threads import usable_cores
+from audiograph.training.examples import hold_out
+from audiograph.training.loop import Trainer, seed_for
+from audiograph.training.ranks import current_ranks
+from audiograph.training.run_folder import FINAL, FoldFolder
+from audiograph.training.setup import initial_model
+
+TIMED_STEPS = 5
+WITH_EVALUATION = 1.15
+
+
+@dataclass(frozen=True)
+class FoldJob:
+    recipe: Recipe
+    spec: ModelSpec
+    corpus: Corpus
+    run: Path
+    fold: int
+    device: str = "auto"
+    threads: int = 1
+
+    @property
+    def folder(self) -> FoldFolder:
+        return FoldFolder(self.run, self.fold)
+
+    @property
+    def epochs(self) -> int:
+        return self.recipe.train.epochs
+
+    def epochs_done(self) -> int:
+        with suppress(OSError, ValueError):
+            return int(self.folder.epochs_done.read_text().partition(" ")[0])
+        return self.epochs if self.folder.finished else 0
+
+    def trainer(self) -> Trainer:
+        everything = Split(np.arange(len(self.corpus.names)), np.zeros(0, int))
+        torch.manual_seed(seed_for(self.recipe.seed, self.fold + 1))
+        model = initial_model(self.spec, self.recipe).to(choose_device(self.device))
+        return Trainer(model, self.recipe, self.corpus, self.corpus.splits.get(self.fold, everything), self.fold + 1)
+
+
+def train_fold(job: FoldJob) -> None:
+    folder, corpus = job.folder, job.corpus
+    folder.path.mkdir(parents=True, exist_ok=True)
+    with torch_threads(job.threads):
+        trainer = job.trainer()
+        history = trainer.fit(folder.state, lambda done: note_progress(folder, done))
+        if not trainer.ranks.leads:
+            return
+        save_checkpoint(trainer.model, job.recipe, folder.uncalibrated if job.fold == FINAL else folder.model)
+        if job.fold != FINAL:
+            held_out = hold_out(trainer.model, trainer.examples, trainer.split.test)
+            held_out.save(folder.held_out)
+            decisions = held_out.decisions(job.spec, corpus.targets)
+            names = [corpus.names[item] for item in held_out.items]
+            write_csv(folder.predictions, prediction_rows(decisions, names, corpus.classes))
+    write_json(folder.history, history)
+    for leftover in (folder.state, folder.epochs_done, *folder.path.glob(".*.tmp*")):
+        leftover.unlink(missing_ok=True)
+
+
+def note_progress(folder: FoldFolder, epochs_done: int) -> None:
+    folder.epochs_done.write_text(f"{epochs_done} {os.getpid()}")  # the process tells whose work it is
+
+
+def estimate_seconds(jobs: Sequence[FoldJob], threads: int) -> float:
+    """Time a few steps of the first of these like jobs, and extend that to all their remaining epochs."""
+    with torch_threads(threads):
+        trainer = jobs[0].trainer()
+        batches, timings = trainer.batches(0), []
+        for step in range(1 + TIMED_STEPS):  # the first also allocates
+            started = time.perf_counter()
+            trainer.step(batches[step % len(batches)], step)["loss"].item()
+            timings.append(time.perf_counter() - started)
+    epochs = sum(job.epochs - job.epochs_done() for job in jobs)
+    return float(np.median(timings[1:])) * trainer.steps * epochs * WITH_EVALUATION
+
+
+class Resources(NamedTuple):
+    device: str = "auto"
+    threads: int | None = None
+    workers: int | None = None
+    cluster: str | None = None
+
+    def shared_among(self, jobs: int) -> "Resources":
+        """`jobs` counts the finished ones too: threads change rounding, so a resumed run must get the same number."""
+        if current_ranks().size > 1:
+            return Resources(self.device, self.threads or torch.get_num_threads(), 1)
+        device = choose_device(self.device)
+        threads = self.threads or max(1, usable_cores() // jobs)
+        gpus = torch.cuda.device_count() if device.index is None else 1
+        workers = self.workers or (gpus if device.type == "cuda" else max(1, usable_cores() // threads))
+        return self._replace(threads=threads, workers=min(workers, jobs))
+
+
+def on_own_gpu(work: Callable[[FoldJob], None], job: FoldJob) -> None:
+    """Local workers are numbered from 1 in their names, which spreads them over the GPUs."""
+    number = multiprocessing.current_process().name.rpartition("-")[2]
+    if number.isdigit() and job.device in ("auto", "cuda") and torch.cuda.is_available():
+        torch.cuda.set_device(int(number) % torch.cuda.device_count())
+    work(job)
+
+
+def run_fold_jobs(
+    work: Callable[[FoldJob], None],
+    jobs: Sequence[FoldJob],
+    resources: Resources,
+    on_finish: Callable[[FoldJob], None] = lambda job: None,
+) -> None:
+    jobs = [replace(job, device=resources.device, threads=resources.threads or 1) for job in jobs]
+    if not current_ranks().leads:
+        for job in jobs:
+            work(job)
+        return
+
+    def epochs_done() -> int:
+        return sum(job.epochs_done() for job in jobs)
+
+    stop = threading.Event()
+    with progress("training", sum(job.epochs for job in jobs), epochs_done()) as report:
+
+        def watch() -> None:
+            # Jobs note their progress in files, which works wherever they run.
+            while not stop.wait(1):
+                report(epochs_done())
+
+        threading.Thread(target=watch, daemon=True).start()
+        try:
+            results = run_jobs(partial(on_own_gpu, work), jobs, resources.workers or 1, resources.cluster)
+            for _, job in zip(results, jobs, strict=True):
+                on_finish(job)
+        finally:
+            stop.set()
