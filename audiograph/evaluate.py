@@ -1,19 +1,18 @@
 """Score a checkpoint on labelled recordings."""
 
 import json
-import sys
 from typing import Annotated
 
 from pydantic import Field
 
-from audiograph.cli.command import execute
-from audiograph.cli.options import Compute, UsesCheckpoint
+from audiograph.cli.command import UsesCheckpoint, execute
 from audiograph.config.fields import Commas, Location, Section
 from audiograph.config.recipe import DataSettings
+from audiograph.config.running import Placement
 from audiograph.runtime.console import say
 from audiograph.runtime.errors import InputError
 from audiograph.runtime.files import check_free, write_json
-from audiograph.runtime.spreadsheet import write_csv
+from audiograph.runtime.text import write_csv
 
 
 class LabelledData(Section):
@@ -21,7 +20,7 @@ class LabelledData(Section):
     """Class folders, a CSV manifest or the ESC-50 folder."""
 
 
-class EvaluateOptions(Compute, UsesCheckpoint):
+class EvaluateOptions(Placement, UsesCheckpoint):
     example = "audiograph evaluate data.root=my_sounds checkpoint=runs/mine/final/model.safetensors out=check"
 
     data: LabelledData
@@ -42,9 +41,10 @@ def run(options: EvaluateOptions) -> int:
             raise InputError(f"out={out} is a training run or a file; evaluate needs a folder of its own")
         for name in ("metrics.json", "predictions.csv", "confusion.csv", "confusion.png", "report.html"):
             check_free(out / name, options.overwrite)
-    listing, predictor = list_clips(DataSettings(root=options.data.root)), Predictor(options.checkpoint, options.device)
+    listing = list_clips(DataSettings(root=options.data.root))
+    predictor = Predictor(options.checkpoint, options.device, workers=options.workers)
     clips = clips_for_model(listing, predictor.classes, options.folds)
-    figures, confusion, predictions = evaluate(predictor, clips, options.workers)
+    figures, confusion, predictions = evaluate(predictor, clips)
     say(f"accuracy {figures['accuracy']:.1%} on {figures['clips']} clips")
     if out is None:
         print(json.dumps(figures, indent=1))
@@ -57,4 +57,4 @@ def run(options: EvaluateOptions) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(execute(run, sys.argv[1:]))
+    raise SystemExit(execute(run))

@@ -1,12 +1,10 @@
 """Show a clip's graph, the moments that pooling grouped, and how much each group mattered."""
 
-import sys
 from typing import Annotated
 
 from pydantic import Field
 
-from audiograph.cli.command import execute
-from audiograph.cli.options import UsesCheckpoint
+from audiograph.cli.command import UsesCheckpoint, execute
 from audiograph.config.fields import Channel, Location, Positive
 from audiograph.runtime.console import say
 from audiograph.runtime.errors import InputError
@@ -48,4 +46,4 @@ def run(options: ExplainOptions) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(execute(run, sys.argv[1:]))
+    raise SystemExit(execute(run))

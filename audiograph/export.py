@@ -1,9 +1,6 @@
 """Write a model as ONNX, from waveform to scores."""
 
-import sys
-
-from audiograph.cli.command import execute
-from audiograph.cli.options import UsesCheckpoint
+from audiograph.cli.command import UsesCheckpoint, execute
 from audiograph.config.fields import Location
 from audiograph.models.spec import checkpoint_path
 from audiograph.runtime.console import say
@@ -27,4 +24,4 @@ def run(options: ExportOptions) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(execute(run, sys.argv[1:]))
+    raise SystemExit(execute(run))

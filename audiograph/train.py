@@ -1,15 +1,14 @@
 """Cross-validate a recipe, then train a final model on all the data."""
 
 import json
-import sys
 
-from audiograph.cli.command import execute
-from audiograph.cli.options import Experiment
+from audiograph.cli.command import Options, execute
 from audiograph.config.recipe import Recipe
+from audiograph.config.running import Experiment
 from audiograph.runtime.console import say
 
 
-class TrainOptions(Experiment):
+class TrainOptions(Options, Experiment, Recipe):
     example = "audiograph train recipe=esc50 folds=1,2 model.pool=eigenpool out=runs/eigen"
 
     final: bool | None = None
@@ -19,16 +18,13 @@ class TrainOptions(Experiment):
 def run(options: TrainOptions) -> int:
     from audiograph.reports.scorecard import draw_scorecard
     from audiograph.training.crossval import RunResult, cross_validate
-    from audiograph.training.folds import Resources
-    from audiograph.training.run_folder import FINAL, Destination, FoldFolder
+    from audiograph.training.run_folder import FINAL, FoldFolder
 
     def draw(result: RunResult) -> None:
         draw_scorecard(result.folder, "Cross-validation", result.metrics, result.confusion, result.histories)
 
-    to = Destination(options.out, options.recipe, options.overwrite)
-    resources = Resources(options.device, options.threads, options.workers, options.cluster)
     with_final = options.folds is None if options.final is None else options.final
-    result = cross_validate(options.part(Recipe), to, options.folds, with_final, resources, draw)
+    result = cross_validate(options.part(Recipe), options, with_final, draw)
     if result is None:
         return 0
     figures, final = result.metrics, FoldFolder(result.folder, FINAL).model
@@ -41,4 +37,4 @@ def run(options: TrainOptions) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(execute(run, sys.argv[1:]))
+    raise SystemExit(execute(run))

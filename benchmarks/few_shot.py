@@ -16,7 +16,7 @@ from measuring import record
 from audiograph.datasets.esc50 import list_esc50
 from audiograph.datasets.table import read_table
 from audiograph.evaluation.statistics import paired_effect
-from audiograph.runtime.spreadsheet import write_csv
+from audiograph.runtime.text import write_csv
 
 SHOTS, BASE_EPOCHS = 10, 30
 

@@ -9,7 +9,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from audiograph.runtime.files import write_json
-from audiograph.runtime.threads import usable_cores
+from audiograph.runtime.jobs import usable_cores
 
 RESULTS = Path(__file__).parent / "results"
 

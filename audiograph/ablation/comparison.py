@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from audiograph.ablation.conditions import CONDITIONS
 from audiograph.ablation.grid import Arm, Study
-from audiograph.ablation.probes import Example, Probes, example, mean_probes
+from audiograph.ablation.probes import CONDITIONS, Example, Probes, example, mean_probes
 from audiograph.config.recipe import Recipe
 from audiograph.datasets.corpus import Clip
 from audiograph.evaluation.heldout import HeldOut
@@ -62,7 +61,8 @@ def compare(
         for arm in arms
     }
     effects = factorial_effects(study.grid, arms, pairing)
-    verdict = effect_verdict(effects or {f"{name}, against {reference}": effect for name, effect in against.items()})
+    told = effects or {f"{name}, against {reference}": effect for name, effect in against.items()}
+    verdict = [f"{title}: {in_words(effect)}." for title, effect in told.items()]
     featured, shown = study.reference or arms[max(cells - 1, 0)].name, None
     if study.probe:
         verdict += probe_verdict(featured, table[featured]["probes"])
@@ -134,10 +134,6 @@ def factorial_effects(grid: Mapping[str, Sequence[Any]], arms: Sequence[Arm], pa
         {both: 1, first: -1},
     ]
     return {title: pairing.effect(contrast) for title, contrast in zip(titles, contrasts, strict=True)}
-
-
-def effect_verdict(effects: Mapping[str, Effect]) -> list[str]:
-    return [f"{title}: {in_words(effect)}." for title, effect in effects.items()]
 
 
 def probe_verdict(name: str, probes: Probes) -> list[str]:

@@ -7,9 +7,9 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field
 
-from audiograph.config.fields import Commas, Section, Seed
+from audiograph.config.fields import Commas, Section
 from audiograph.config.keys import flatten, with_keys
-from audiograph.config.recipe import Recipe
+from audiograph.config.recipe import Recipe, Seed
 from audiograph.runtime.errors import InputError, did_you_mean
 
 MAX_ARMS = 1000

@@ -12,6 +12,7 @@ from audiograph.ablation.comparison import PROBES, StudyResult, clips_of_test_fo
 from audiograph.ablation.grid import Study, arms_of
 from audiograph.ablation.probes import example, probe
 from audiograph.config.recipe import LossSettings, Recipe
+from audiograph.config.running import Experiment
 from audiograph.datasets.folds import choose_folds
 from audiograph.datasets.listing import LAYOUTS, clips_for_model, list_clips
 from audiograph.models.checkpoint import load_audio_checkpoint
@@ -20,42 +21,37 @@ from audiograph.models.spec import read_metadata
 from audiograph.runtime.console import duration, say
 from audiograph.runtime.errors import InputError
 from audiograph.runtime.files import check_free, fingerprint, read_json, write_json
-from audiograph.training.folds import FoldJob, Resources, estimate_seconds, run_fold_jobs, train_fold
-from audiograph.training.run_folder import FORMAT_VERSION, Destination, claimed, entries, identity, is_run
+from audiograph.training.folds import FoldJob, estimate_seconds, resources_for, run_fold_jobs, train_fold
+from audiograph.training.run_folder import FORMAT_VERSION, claimed, entries, identity, is_run
 from audiograph.training.setup import inputs_digest, prepare
 
 OURS = re.compile(r"arms|results\.json|report\.html")
 
+Draw = Callable[[StudyResult], None]
 
-def run_study(
-    study: Study,
-    base: Recipe,
-    to: Destination,
-    asked: Sequence[int] | None,
-    resources: Resources,
-    draw: Callable[[StudyResult], None],
-) -> StudyResult:
-    arms, device = arms_of(study, base), choose_device(resources.device)
+
+def run_study(study: Study, base: Recipe, how: Experiment, draw: Draw) -> StudyResult:
+    arms, device = arms_of(study, base), choose_device(how.device)
     if study.probe and LAYOUTS[base.data.kind].clips is None:
         raise InputError("probe=true shifts audio in time, and this recipe's data is graphs")
-    prepared = {arm.name: prepare(arm.recipe, asked, device) for arm in arms}
+    prepared = {arm.name: prepare(arm.recipe, how.folds, device) for arm in arms}
     corpus = prepared[arms[0].name][0]
-    folds = choose_folds(asked, list(corpus.splits))
+    folds = choose_folds(how.folds, list(corpus.splits))
     seeds = sorted(set(study.seeds or [base.seed]))
     design = {"arms": [arm.name for arm in arms], "folds": folds, "seeds": seeds}
-    out = to.folder([identity(arm.recipe) for arm in arms], design, corpus.digest)
-    if not to.overwrite:
+    out = how.folder([identity(arm.recipe) for arm in arms], design, corpus.digest)
+    if not how.overwrite:
         check_extends(out, design)
     jobs: dict[str, list[FoldJob]] = {arm.name: [] for arm in arms}
     for arm, seed, fold in product(arms, seeds, folds):
         (arm_corpus, spec), run = prepared[arm.name], Path("arms", arm.folder_name, f"seed{seed}")
         recipe = arm.recipe.model_copy(update={"seed": seed})
-        jobs[arm.name].append(FoldJob(recipe, spec, arm_corpus, run, fold, resources.device))
+        jobs[arm.name].append(FoldJob(recipe, spec, arm_corpus, run, fold, how.device))
     runs = {job.run: (job.recipe, inputs_digest(job.recipe, job.corpus)) for part in jobs.values() for job in part}
-    with claimed(out, runs, to.overwrite and any(map(is_run, out.glob("arms/*/*"))), OURS) as folder:
+    with claimed(out, runs, how.overwrite and any(map(is_run, out.glob("arms/*/*"))), OURS) as folder:
         jobs = {name: [replace(job, run=folder.absolute() / job.run) for job in part] for name, part in jobs.items()}
         say(f"{out}: {len(arms)} arms x {len(folds)} folds x {len(seeds)} seeds")
-        train_missing(list(jobs.values()), study.probe, resources)
+        train_missing(list(jobs.values()), study.probe, how)
         result = compare(study, base, arms, jobs, folder, design)
         publish(result, draw)
     return result._replace(folder=out)
@@ -72,9 +68,9 @@ def check_extends(out: Path, design: dict[str, Any]) -> None:
     raise InputError(f"{out} already holds other results; choose another out, or add overwrite=true")
 
 
-def train_missing(jobs_by_arm: Sequence[list[FoldJob]], with_probes: bool, resources: Resources) -> None:
+def train_missing(jobs_by_arm: Sequence[list[FoldJob]], with_probes: bool, how: Experiment) -> None:
     total = sum(map(len, jobs_by_arm))
-    resources = resources.shared_among(total)
+    resources = resources_for(how, total)
     untrained = [[job for job in jobs if not job.folder.finished] for jobs in jobs_by_arm]
     seconds = sum(estimate_seconds(jobs, resources.threads or 1) for jobs in untrained if jobs)
     say(
@@ -99,19 +95,12 @@ def train_and_probe(with_probes: bool, job: FoldJob) -> None:
             write_json(job.folder.path / PROBES, probe(model, clips_of_test_fold(job), job.recipe.loss))
 
 
-def probe_checkpoint(
-    checkpoint: Path,
-    base: Recipe,
-    to: Destination,
-    folds: Sequence[int] | None,
-    device: str,
-    draw: Callable[[StudyResult], None],
-) -> StudyResult:
-    model = load_audio_checkpoint(checkpoint).for_inference().to(choose_device(device))
-    clips = clips_for_model(list_clips(base.data), model.spec.classes, folds)
-    out = to.folder(fingerprint(checkpoint), [clip.source for clip in clips])
+def probe_checkpoint(checkpoint: Path, base: Recipe, how: Experiment, draw: Draw) -> StudyResult:
+    model = load_audio_checkpoint(checkpoint).for_inference().to(choose_device(how.device))
+    clips = clips_for_model(list_clips(base.data), model.spec.classes, how.folds)
+    out = how.folder(fingerprint(checkpoint), [clip.source for clip in clips])
     for name in ("results.json", "report.html"):
-        check_free(out / name, to.overwrite or to.out is None)
+        check_free(out / name, how.overwrite or how.out is None)
     name, probes = "this checkpoint", probe(model, clips, LossSettings(**read_metadata(checkpoint)["recipe"]["loss"]))
     results = {"verdict": probe_verdict(name, probes), "featured": name, "arms": {name: {"probes": probes}}}
     result = StudyResult(out, results | {"skipped": []}, example(model, clips))
@@ -119,6 +108,6 @@ def probe_checkpoint(
     return result
 
 
-def publish(result: StudyResult, draw: Callable[[StudyResult], None]) -> None:
+def publish(result: StudyResult, draw: Draw) -> None:
     draw(result)
     write_json(result.folder / "results.json", {"format_version": FORMAT_VERSION} | result.results)

@@ -4,18 +4,30 @@ import io
 import os
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, get_args, get_origin, get_type_hints
+from typing import Any, ClassVar, Literal, get_args, get_origin, get_type_hints
 
-from pydantic.fields import FieldInfo
-
-from audiograph.cli.options import Options
-from audiograph.config.keys import fields_of, validate
+from audiograph.config.fields import Location
+from audiograph.config.keys import Schema, fields_of, validate
 from audiograph.config.lookup import read_recipe, shipped_recipes
+from audiograph.config.running import Output
 from audiograph.runtime.console import say
 from audiograph.runtime.errors import InputError
 
 
-def execute(run: Callable[[Any], int], arguments: Sequence[str]) -> int:
+class Options(Output):
+    example: ClassVar[str]
+
+    def part(self, schema: type[Schema]) -> Schema:
+        """The keys that come from one of its base classes."""
+        return schema(**{name: getattr(self, name) for name in schema.model_fields})
+
+
+class UsesCheckpoint(Options):
+    checkpoint: Location | None = None
+    """Model file (default: the shipped ESC-50 model)."""
+
+
+def execute(run: Callable[[Any], int], arguments: Sequence[str] = sys.argv[1:]) -> int:
     """Call `run` with the options that its annotation names, and return the exit status."""
     schema: type[Options] = get_type_hints(run)["options"]
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -63,18 +75,10 @@ def help_text(schema: type[Options], summary: str, values: dict[str, Any]) -> st
         lines += [f"recipes: {', '.join(shipped_recipes())}", "Add recipe=NAME to see its values here.", ""]
     lines.append("keys and their defaults:")
     for key in sorted(fields, key=lambda key: (not fields[key].is_required(), "." in key)):
-        setting = f"{key}={shown(values[key]) if key in values else default_of(fields[key])}"
-        lines.append(f"  {setting:30} {meaning_of(fields[key])}")
+        field, choices = fields[key], ", ".join(choices_of(fields[key].annotation))
+        value = shown(values.get(key, "(required)" if field.is_required() else field.default))
+        lines.append(f"  {f'{key}={value}':30} {field.description}" + f" [{choices}]" * bool(choices))
     return "\n".join(lines)
-
-
-def default_of(field: FieldInfo) -> str:
-    return "(required)" if field.is_required() else shown(field.default)
-
-
-def meaning_of(field: FieldInfo) -> str:
-    choices = choices_of(field.annotation)
-    return f"{field.description} [{', '.join(choices)}]" if choices else str(field.description)
 
 
 def choices_of(annotation: Any) -> list[str]:

@@ -42,13 +42,7 @@ Device = Annotated[str, AnyCase, AfterValidator(known_device)]
 Count = Annotated[int, Field(ge=1, le=1_000_000)]
 Width = Annotated[int, Field(ge=1, le=8192)]
 Depth = Annotated[int, Field(ge=0, le=64)]
-Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Amount = Annotated[float, Field(ge=0)]
 Positive = Annotated[float, Field(gt=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Channel = Annotated[int, Field(ge=1)]
-
-
-class Placement(Section):
-    device: Device = "auto"
-    """auto, cpu, cuda or cuda:N."""

@@ -5,21 +5,12 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from audiograph.config.fields import (
-    Amount,
-    AnyCase,
-    Commas,
-    Count,
-    Depth,
-    Location,
-    Positive,
-    Section,
-    Seed,
-    Share,
-    Width,
-)
+from audiograph.config.fields import Amount, AnyCase, Commas, Count, Depth, Location, Positive, Section, Share, Width
 
 MAX_NODES = 4096
+
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
+Statistic = Annotated[Literal["max", "mean", "sum"], AnyCase]
 
 
 class DataSettings(Section):
@@ -139,10 +130,7 @@ class ModelSettings(Section):
     """Residual graph layers; false gives the papers' plain form."""
     concat: bool = False
     """A block returns all its layers' outputs, not only the last."""
-    readout: Annotated[tuple[Annotated[Literal["max", "mean", "sum"], AnyCase], ...], Commas, Field(min_length=1)] = (
-        "max",
-        "mean",
-    )
+    readout: Annotated[tuple[Statistic, ...], Commas, Field(min_length=1)] = ("max", "mean")
     """Summaries of a level's nodes."""
     weigh_readout: bool = False
     """Weight the clusters by their mass in the mean and sum readouts."""

@@ -17,7 +17,7 @@ from audiograph.models.device import torch_threads
 from audiograph.runtime.console import progress
 from audiograph.runtime.errors import AudioError
 from audiograph.runtime.files import atomic, cache_folder, digest, fingerprint, read_json, write_json
-from audiograph.runtime.threads import read_ahead, usable_cores
+from audiograph.runtime.jobs import read_ahead, usable_cores
 
 CACHE_VERSION = 1
 
@@ -30,17 +30,9 @@ class Entry(NamedTuple):
     error: str | None = None
 
 
-class Decoded(NamedTuple):
-    frames: np.ndarray  # (T, M)
-    audible: bool
-    content: bytes
-
-
-def cached_frames(
-    clips: Sequence[Clip], place: Any, frontend_key: Any, make_model: Callable[[], AudioClassifier]
-) -> tuple[FrameStore, list[Entry]]:
-    """`place` names the data set, whose outdated cache is replaced. The model is built only on a miss."""
-    folder = cache_folder() / "frames" / digest(CACHE_VERSION, place, frontend_key)
+def cached_frames(clips: Sequence[Clip], place: Any, make_model: Callable[[], Any]) -> tuple[FrameStore, list[Entry]]:
+    """`place` names the data set and front end, whose outdated cache is replaced. The model is built only on a miss."""
+    folder = cache_folder() / "frames" / digest(CACHE_VERSION, place)
     folder.mkdir(parents=True, exist_ok=True)
     key = digest([(clip.source, file_state(clip)) for clip in clips])
     frames_file, index_file = folder / f"{key}.f32", folder / f"{key}.json"
@@ -62,12 +54,12 @@ def file_state(clip: Clip) -> tuple[Path, str] | None:
 
 
 def write_frames(clips: Sequence[Clip], model: AudioClassifier, file: BinaryIO) -> dict[str, Any]:
-    def decode(clip: Clip) -> Iterator[Decoded]:
+    def decode(clip: Clip) -> Iterator[tuple[np.ndarray, bool, bytes]]:
         for window in read_windows(clip.source, model.spec.audio):
             with torch.inference_mode():
                 frames = model.frontend(torch.tensor(window.samples[None], device=model.device))
                 audible = bool(model.frame_encoder.audible(frames).any())
-            yield Decoded(frames[0].cpu().numpy(), audible, hashlib.sha1(window.samples.tobytes()).digest())
+            yield frames[0].cpu().numpy(), audible, hashlib.sha1(window.samples.tobytes()).digest()
 
     entries: list[Entry] = []
     shape: tuple[int, ...] = ()
@@ -80,10 +72,11 @@ def write_frames(clips: Sequence[Clip], model: AudioClassifier, file: BinaryIO) 
                     file.truncate(file.seek(position))
                     audible, error = [], str(window)
                 else:
-                    file.write(window.frames.tobytes())
-                    audible.append(window.audible)
-                    content.update(window.content)
-                    shape = window.frames.shape
+                    frames, sounds, checksum = window
+                    file.write(frames.tobytes())
+                    audible.append(sounds)
+                    content.update(checksum)
+                    shape = frames.shape
             entries.append(Entry(audible, content.hexdigest()[:16], error))
             report(len(entries))
     return {"shape": (sum(len(entry.audible) for entry in entries), *shape), "entries": entries}

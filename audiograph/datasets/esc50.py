@@ -6,7 +6,6 @@ import shutil
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Callable
 from pathlib import Path
 
 from filelock import FileLock
@@ -47,25 +46,6 @@ def list_esc50(root: Path, subset: bool = False) -> Listing:
     return Listing(clips, tuple(sorted(numbers, key=numbers.__getitem__)))
 
 
-class ByteCounter:
-    """The progress interface that pooch calls."""
-
-    def __init__(self, report: Callable[[float], None]) -> None:
-        self.report, self.total, self.count = report, 0, 0
-
-    def update(self, size: int) -> None:
-        if not self.count:
-            say("downloading ESC-50 (about 600 MB; CC BY-NC 3.0)")
-        self.count += size
-        self.report(min(1, self.count / (self.total or TYPICAL_BYTES)))
-
-    def reset(self) -> None:
-        """pooch resets the bar to fill it at the end; this one is full by then."""
-
-    def close(self) -> None:
-        self.report(1)
-
-
 def fetch_esc50(data: Path) -> Path:
     """The ESC-50 folder in `data`, which appears only once it is whole and checked."""
     target = data / FOLDER
@@ -78,16 +58,20 @@ def fetch_esc50(data: Path) -> Path:
 
 
 def download_to(target: Path) -> None:
-    import pooch
+    import requests
 
     url = os.environ.get("AUDIOGRAPH_ESC50_URL", URL)
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".download") as scratch:
         archive, unpacked = Path(scratch, "esc50.zip"), Path(scratch, FOLDER)
         try:
-            with progress("downloading", 1) as report:
-                download = pooch.HTTPDownloader(progressbar=ByteCounter(report), chunk_size=2**20, timeout=30)
-                download(url, str(archive), None)
+            with requests.get(url, stream=True, timeout=30) as response, archive.open("wb") as file:
+                response.raise_for_status()
+                say("downloading ESC-50 (about 600 MB; CC BY-NC 3.0)")
+                with progress("downloading", int(response.headers.get("Content-Length", TYPICAL_BYTES))) as report:
+                    for chunk in response.iter_content(2**20):
+                        file.write(chunk)
+                        report(file.tell())
         except OSError as error:
             raise InputError(
                 f"cannot download ESC-50 ({type(error).__name__}); get {url} and unpack it to {target}, "

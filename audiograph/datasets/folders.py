@@ -9,7 +9,7 @@ from audiograph.audio.reading import Source
 from audiograph.datasets.corpus import Clip, Listing, listing_of
 from audiograph.runtime.errors import InputError
 from audiograph.runtime.files import readable
-from audiograph.runtime.names import Spellings
+from audiograph.runtime.text import Spellings
 
 
 def recording_of(path: Path, pieces: re.Pattern[str]) -> str | None:

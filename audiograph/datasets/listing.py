@@ -13,7 +13,7 @@ from audiograph.datasets.folders import list_class_folders
 from audiograph.datasets.folds import choose_folds
 from audiograph.datasets.manifest import find_manifest, list_manifest
 from audiograph.runtime.errors import InputError, did_you_mean
-from audiograph.runtime.names import name_key
+from audiograph.runtime.text import name_key
 
 DATA_FOLDER = Path("data")
 

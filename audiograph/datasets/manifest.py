@@ -12,7 +12,7 @@ from audiograph.datasets.corpus import Clip, Listing, listing_of
 from audiograph.datasets.folders import recording_of
 from audiograph.datasets.table import Row, read_table
 from audiograph.runtime.errors import InputError
-from audiograph.runtime.names import Spellings, clean_name, name_key
+from audiograph.runtime.text import Spellings, clean_name, name_key
 
 COLUMNS = {
     "file": ("file", "filename", "filepath", "path", "slicefilename", "fname", "audio"),

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from audiograph.runtime.errors import InputError
 from audiograph.runtime.files import read_text
-from audiograph.runtime.spreadsheet import from_text
+from audiograph.runtime.text import from_text
 
 SEPARATORS = ",;\t|"
 HEADER_WITHIN_ROWS = 50

@@ -1,7 +1,7 @@
 """Scoring any checkpoint on labelled recordings."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -13,16 +13,11 @@ from audiograph.runtime.console import progress, say
 from audiograph.runtime.errors import AudioError, InputError
 
 
-class Evaluation(NamedTuple):
-    metrics: dict[str, Any]
-    confusion: np.ndarray
-    predictions: list[list[Any]]
-
-
-def evaluate(predictor: Predictor, clips: Sequence[Clip], workers: int | None = None) -> Evaluation:
+def evaluate(predictor: Predictor, clips: Sequence[Clip]) -> tuple[dict[str, Any], np.ndarray, list[list[Any]]]:
+    """The metrics, the confusion matrix and the table of predictions."""
     classes = predictor.classes
     scored, scores, skipped = [], [], []
-    streams = predictor.windows((clip.source for clip in clips), DecodeOptions(), workers=workers)
+    streams = predictor.windows((clip.source for clip in clips), DecodeOptions())
     with progress("scoring", len(clips)) as report:
         for windows, clip in zip(streams, clips, strict=True):
             try:
@@ -42,4 +37,4 @@ def evaluate(predictor: Predictor, clips: Sequence[Clip], workers: int | None = 
         "mistakes": metrics.worst_mistakes(decisions, names, classes),
         "skipped": skipped,
     }
-    return Evaluation(figures, metrics.confusion(decisions), list(metrics.prediction_rows(decisions, names, classes)))
+    return (figures, metrics.confusion(decisions), list(metrics.prediction_rows(decisions, names, classes)))

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from audiograph.config.fields import AnyCase, Channel, Count, Section, Share
 from audiograph.models.spec import ModelSpec
-from audiograph.runtime.names import name_key
+from audiograph.runtime.text import name_key
 
 EVENT_THRESHOLD = 0.5  # chosen by benchmarks/events.py
 PRESENT = 0.5  # more likely than not
@@ -25,10 +25,8 @@ class DecodeOptions(Section):
     """One row per file, per window or per event."""
     top_k: Count = 1
     """clips, windows: classes listed in each row."""
-    threshold: Share | None = Field(
-        default=None,
-        description=f"Lowest confidence that gets a label (default: {EVENT_THRESHOLD} for events, else 0).",
-    )
+    threshold: Share | None = None
+    """Lowest confidence that gets a label (default: 0.5 for events, else 0)."""
     hop: Annotated[float, Field(ge=0.001)] | None = None
     """Seconds between windows (default: a window; for events, a fifth of one)."""
     channel: Channel | None = None

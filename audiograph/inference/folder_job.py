@@ -6,48 +6,52 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
-from typing import Any, TextIO
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
 
 from audiograph import __version__
 from audiograph.audio.discovery import find_recordings
 from audiograph.audio.reading import Source
+from audiograph.config.fields import AnyCase, Location
+from audiograph.config.running import Output, Placement
 from audiograph.inference.decision import NOTHING, DecodeOptions, Prediction
 from audiograph.inference.formats import FORMATS
 from audiograph.inference.predictor import Predictor
 from audiograph.runtime.console import duration, progress, say
 from audiograph.runtime.errors import AudioError, InputError
 from audiograph.runtime.files import atomic, check_free, content_hash, digest, fingerprint, readable
-from audiograph.runtime.jobs import run_jobs
-from audiograph.runtime.threads import batched
+from audiograph.runtime.jobs import batched, run_jobs
 
 FILES_PER_CLUSTER_JOB = 64
 SUMMARY_LABELS = 10
 
 
-@dataclass
-class FolderJob:
-    input: Path
-    out: Path | None
-    format: str | None
-    overwrite: bool
-    predictor: Predictor
-    options: DecodeOptions
-    device: str = "auto"
-    batch_size: int | None = None
-    workers: int | None = None
+class FolderOptions(Placement, Output):
+    input: Location
+    """A recording, or a folder to search."""
+    out: Location | None = None
+    """Result file; a folder for audacity and raven (default: standard output)."""
+    format: Annotated[Literal[*FORMATS], AnyCase] | None = None  # type: ignore[valid-type]
+    """Output format (default: jsonl if `out` ends so, else csv)."""
+    batch_size: Annotated[int, Field(ge=1, le=1024)] | None = None
+    """Windows scored at once (default: 4 or 8 on a CPU, 128 on a GPU)."""
     cluster: str | None = None
-    skipped: set[str] = field(default_factory=set)
-    labels: Counter[str] = field(default_factory=Counter)
+    """Address of a Ray cluster to spread the files over."""
 
-    def __post_init__(self) -> None:
-        self.root, self.files = list_input(self.input)
+
+class FolderJob:
+    def __init__(self, predictor: Predictor, options: DecodeOptions, job: FolderOptions) -> None:
+        self.predictor, self.options, self.job, self.out = predictor, options, job, job.out
+        self.root, self.files = list_input(job.input)
+        self.skipped: set[str] = set()
+        self.labels: Counter[str] = Counter()
         self.predictor.check(self.options)
         suffix = self.out.suffix.lower() if self.out else ""
-        name = self.format or next((name for name, kind in FORMATS.items() if suffix in kind.chosen_by), "csv")
+        name = job.format or next((name for name, kind in FORMATS.items() if suffix in kind.chosen_by), "csv")
         self.suffix = FORMATS[name].per_recording
         if self.suffix and (self.options.embeddings or self.options.top_k > 1):
             raise InputError(f"format={name} has no place for embeddings or top_k; use csv or jsonl")
@@ -80,19 +84,18 @@ class FolderJob:
                 report(done)
 
     def rows(self, files: Sequence[str]) -> Iterator[Iterable[Prediction]]:
-        if not self.cluster:
+        if not self.job.cluster:
             sources = (Source(self.root / file, channel=self.options.channel) for file in files)
-            yield from self.predictor.rows(sources, self.options, self.batch_size, self.workers)
+            yield from self.predictor.rows(sources, self.options)
             return
         size = min(FILES_PER_CLUSTER_JOB, len(files) // FILES_PER_CLUSTER_JOB + 1)
         jobs = list(batched((self.root / file for file in files), size))
-        work = partial(predict_remotely, self.predictor.path.absolute(), self.device, self.options)
-        for results in run_jobs(work, jobs, 1, self.cluster):
+        work = partial(predict_remotely, self.predictor.path.absolute(), self.job.device, self.options)
+        for results in run_jobs(work, jobs, 1, self.job.cluster):
             yield from map(replay, results)
 
     def print_rows(self, file: str, rows: Iterable[Prediction]) -> None:
         """All of a recording's rows or, if reading it fails part-way, none."""
-        held: Any
         with SpooledTemporaryFile(2**22, "w+", encoding="utf-8", newline="") as held:
             self.write(held, file, rows)
             held.seek(0)
@@ -107,7 +110,7 @@ class FolderJob:
         # A run that was killed while writing left some of its own files, which are told from others below.
         if not (self.suffix and journal_file.exists()):
             for path in outputs:
-                check_free(path, self.overwrite)
+                check_free(path, self.job.overwrite)
         settings = digest(
             __version__, content_hash(self.predictor.path), self.options.model_dump(), self.root.resolve()
         )
@@ -126,9 +129,9 @@ class FolderJob:
                         for file in files:
                             self.write(stream, file, journal.rows(file))
                     if path.exists() and not filecmp.cmp(scratch, path, shallow=False):
-                        check_free(path, self.overwrite)
+                        check_free(path, self.job.overwrite)
 
-    def write(self, stream: TextIO, file: str, rows: Iterable[Prediction]) -> None:
+    def write(self, stream: Any, file: str, rows: Iterable[Prediction]) -> None:
         labels: Counter[str] = Counter()
 
         def counted(row: Prediction) -> Prediction:

@@ -6,7 +6,7 @@ from itertools import chain
 from typing import Any, NamedTuple, TextIO
 
 from audiograph.inference.decision import DecodeOptions, Prediction
-from audiograph.runtime.spreadsheet import write_rows
+from audiograph.runtime.text import write_rows
 
 RAVEN_HEADER = (
     *("Selection", "View", "Channel", "Begin Time (s)", "End Time (s)", "Low Freq (Hz)", "High Freq (Hz)"),

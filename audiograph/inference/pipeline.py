@@ -8,7 +8,7 @@ from typing import NamedTuple
 from audiograph.audio.windows import Window
 from audiograph.inference.decision import ScoredWindow
 from audiograph.runtime.errors import AudioError
-from audiograph.runtime.threads import map_ahead, read_ahead
+from audiograph.runtime.jobs import map_ahead, read_ahead
 
 End = AudioError | None  # closes a recording's windows
 
@@ -21,7 +21,9 @@ class Pipeline(NamedTuple):
     def run(self, recordings: Iterable[Iterator[Window]]) -> Iterator[Iterator[ScoredWindow]]:
         """One iterator per recording, to be used up in turn. It raises AudioError if the recording is broken."""
         with ThreadPoolExecutor(self.workers) as pool:
-            windows = chain.from_iterable(map(with_end, read_ahead(pool, recordings, self.workers)))
+            # An error takes the place of the closing None.
+            closed = (chain(windows, [None]) for windows in recordings)
+            windows = chain.from_iterable(read_ahead(pool, closed, self.workers))
             scored = chain.from_iterable(map_ahead(pool, self.score_batch, self.batches(windows), 2 * self.workers))
             for first in scored:
                 yield until_end(chain([first], scored))
@@ -40,14 +42,6 @@ class Pipeline(NamedTuple):
         windows = [item for item in batch if isinstance(item, Window)]
         scored = iter(self.score(windows) if windows else ())
         return [next(scored) if isinstance(item, Window) else item for item in batch]
-
-
-def with_end(stream: Iterator[Window | AudioError]) -> Iterator[Window | End]:
-    item = None
-    for item in stream:
-        yield item
-    if not isinstance(item, AudioError):
-        yield None
 
 
 def until_end(items: Iterator[ScoredWindow | End]) -> Iterator[ScoredWindow]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,15 +11,15 @@ from numpy.typing import ArrayLike
 from audiograph.audio.discovery import find_recordings
 from audiograph.audio.reading import Source
 from audiograph.audio.windows import Window, read_windows
-from audiograph.config.fields import Placement
 from audiograph.config.keys import validate
+from audiograph.config.running import Placement
 from audiograph.inference.decision import EVENT_THRESHOLD, DecisionRule, DecodeOptions, Mode, Prediction, ScoredWindow
 from audiograph.inference.engines import open_engine
 from audiograph.inference.events import WINDOWS_PER_MOMENT, find_events, sound_span
 from audiograph.inference.pipeline import Pipeline
 from audiograph.models.spec import checkpoint_path, read_spec
 from audiograph.runtime.errors import AudioError, InputError
-from audiograph.runtime.threads import usable_cores
+from audiograph.runtime.jobs import usable_cores
 
 MAX_DEFAULT_WORKERS = 8  # more threads only queue for the interpreter
 
@@ -36,11 +37,19 @@ class Predictor:
     embeddings: whether to fill each row's `embedding`.
     """
 
-    def __init__(self, checkpoint: str | PathLike[str] | None = None, device: str = "auto") -> None:
+    def __init__(
+        self,
+        checkpoint: str | PathLike[str] | None,
+        device: str,
+        batch_size: int | None = None,
+        workers: int | None = None,
+    ) -> None:
         self.path = checkpoint_path(None if checkpoint is None else Path(checkpoint))
         spec = read_spec(self.path)
         self.engine = open_engine(self.path, validate(Placement, {"device": device}).device)
         self.audio, self.classes, self.rule = spec.audio, spec.classes, DecisionRule(spec)
+        self.batch_size = batch_size or self.engine.batch_size
+        self.workers = workers or min(usable_cores(), MAX_DEFAULT_WORKERS)
 
     def classify(
         self,
@@ -54,9 +63,8 @@ class Predictor:
         embeddings: bool = False,
     ) -> Prediction:
         """The label of one recording, judged on its whole length."""
-        return self.predict(
-            audio, sample_rate, top_k=top_k, threshold=threshold, hop=hop, channel=channel, embeddings=embeddings
-        )[0]
+        keys = {"top_k": top_k, "threshold": threshold, "hop": hop, "channel": channel, "embeddings": embeddings}
+        return self.rows_of_one(audio, sample_rate, keys)[0]
 
     def embed(
         self, audio: Audio, sample_rate: int | None = None, *, hop: float | None = None, channel: int | None = None
@@ -77,16 +85,11 @@ class Predictor:
         embeddings: bool = False,
     ) -> list[Prediction]:
         """The rows of one recording. Raises AudioError if it cannot be read."""
-        [(name, rows)] = self.predict_many(
-            [audio],
-            sample_rate,
-            mode=mode,
-            top_k=top_k,
-            threshold=threshold,
-            hop=hop,
-            channel=channel,
-            embeddings=embeddings,
-        )
+        keys = {"top_k": top_k, "threshold": threshold, "hop": hop, "channel": channel, "embeddings": embeddings}
+        return self.rows_of_one(audio, sample_rate, keys | {"mode": mode})
+
+    def rows_of_one(self, audio: Audio, sample_rate: int | None, keys: dict[str, Any]) -> list[Prediction]:
+        [(name, rows)] = self.predict_many([audio], sample_rate, **keys)
         if isinstance(rows, AudioError):
             raise AudioError(f"{name if isinstance(name, Path) else 'the array'} {rows}")
         return rows
@@ -123,15 +126,9 @@ class Predictor:
                 result = error
             yield names.pop(index), result
 
-    def rows(
-        self,
-        sources: Iterable[Source],
-        options: DecodeOptions,
-        batch_size: int | None = None,
-        workers: int | None = None,
-    ) -> Iterator[Iterator[Prediction]]:
+    def rows(self, sources: Iterable[Source], options: DecodeOptions) -> Iterator[Iterator[Prediction]]:
         """From recordings to labels: a stream of rows per source, each to be used up in turn."""
-        for windows in self.windows(sources, options, batch_size, workers):
+        for windows in self.windows(sources, options):
             if options.mode == "events":
                 threshold = EVENT_THRESHOLD if options.threshold is None else options.threshold
                 yield find_events(windows, self.rule, threshold)
@@ -139,13 +136,7 @@ class Predictor:
                 judged = windows if options.mode == "windows" else map(self.rule.merge, [windows])
                 yield (self.rule.predict(window, options) for window in judged)
 
-    def windows(
-        self,
-        sources: Iterable[Source],
-        options: DecodeOptions,
-        batch_size: int | None = None,
-        workers: int | None = None,
-    ) -> Iterator[Iterator[ScoredWindow]]:
+    def windows(self, sources: Iterable[Source], options: DecodeOptions) -> Iterator[Iterator[ScoredWindow]]:
         """Decode each source, cut it into windows and score them."""
         self.check(options)
         events = options.mode == "events"
@@ -157,8 +148,7 @@ class Predictor:
                 sound = sound_span(window, self.audio.sample_rate) if events else None
                 yield ScoredWindow(window.start, window.end, scored[0], scored[1], sound)
 
-        workers = workers or min(usable_cores(), MAX_DEFAULT_WORKERS)
-        pipeline = Pipeline(score, batch_size or self.engine.batch_size, workers)
+        pipeline = Pipeline(score, self.batch_size, self.workers)
         with self.engine.one_thread():
             yield from pipeline.run(read_windows(source, self.audio, hop) for source in sources)
 

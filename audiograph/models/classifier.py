@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
+from audiograph.graph.block import MaskedBatchNorm
 from audiograph.graph.edges import similarity_edges, temporal_edges
 from audiograph.graph.graph import Graph, node_mask
-from audiograph.graph.norm import MaskedBatchNorm
 from audiograph.models.encoders import encoder_class
 from audiograph.models.graph_encoder import GraphEncoder, Level
 from audiograph.models.spec import ModelSpec

@@ -37,7 +37,7 @@ class GraphEncoder(nn.Module):
         blocks = [GraphBlock(features, settings.width, settings.layers, style)]
         assign_features = features + 2 * POSITION_HARMONICS * self.with_position
         for level in range(settings.levels if pooling.layer else 0):
-            assert pooling.layer is not None
+            assert pooling.layer
             pooled_features = blocks[-1].out_features * (settings.modes if pooling.has_modes else 1)
             self.pools.append(pooling.layer(settings, level, assign_features, nodes))
             blocks.append(GraphBlock(pooled_features, settings.width, settings.pooled_layers, style))

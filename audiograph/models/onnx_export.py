@@ -28,8 +28,7 @@ class Exported(nn.Module):
         self.model = model
 
     def forward(self, waveform: Tensor) -> tuple[Tensor, Tensor]:
-        scores, embedding = self.model.score_waveform(waveform)
-        return scores, embedding
+        return self.model.score_waveform(waveform)[:2]
 
 
 def check_exportable(spec: ModelSpec) -> None:

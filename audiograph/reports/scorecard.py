@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from audiograph.inference.decision import NOTHING
 from audiograph.reports.pages import png, render, styled
 from audiograph.runtime.files import write_bytes, write_text
-from audiograph.runtime.spreadsheet import write_csv
+from audiograph.runtime.text import write_csv
 
 Histories = Mapping[int, Sequence[Mapping[str, float]]]  # a record per epoch, for each fold
 

@@ -5,8 +5,7 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from audiograph.ablation.comparison import StudyResult
-from audiograph.ablation.conditions import CONDITIONS
-from audiograph.ablation.probes import MAX_CLIPS, Example, Probes
+from audiograph.ablation.probes import CONDITIONS, MAX_CLIPS, Example, Probes
 from audiograph.reports.pages import percent, png, render, styled
 from audiograph.runtime.files import write_text
 

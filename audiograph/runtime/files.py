@@ -41,8 +41,7 @@ def write_bytes(path: Path, content: bytes) -> None:
 
 
 def write_text(path: Path, text: str) -> None:
-    with atomic(path) as scratch:
-        scratch.write_text(text, encoding="utf-8")
+    write_bytes(path, text.encode())
 
 
 def write_json(path: Path, content: Any) -> None:
@@ -76,15 +75,12 @@ def exclusive(lock_file: Path) -> Iterator[None]:
     """Keep a second process from writing the same results."""
     from filelock import FileLock, Timeout
 
-    lock = FileLock(lock_file)
     try:
-        lock.acquire(timeout=1)
+        lock = FileLock(lock_file).acquire(timeout=1)
     except Timeout:
         raise InputError(f"another audiograph process is writing to {lock_file.parent}") from None
-    try:
+    with lock:
         yield
-    finally:
-        lock.release()
 
 
 def digest(*parts: Any) -> str:

@@ -1,6 +1,6 @@
 """Cross-validation, and the final model on all the data."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from audiograph.config.recipe import Recipe
+from audiograph.config.running import Experiment
 from audiograph.datasets.corpus import Corpus
 from audiograph.datasets.folds import choose_folds
 from audiograph.evaluation import metrics
@@ -17,10 +18,10 @@ from audiograph.models.device import choose_device
 from audiograph.models.spec import ModelSpec
 from audiograph.runtime.console import say
 from audiograph.runtime.files import read_json, write_json
-from audiograph.training.folds import FoldJob, Resources, run_fold_jobs, train_fold
+from audiograph.training.folds import FoldJob, resources_for, run_fold_jobs, train_fold
 from audiograph.training.loop import History
 from audiograph.training.ranks import joined_ranks
-from audiograph.training.run_folder import FINAL, Destination, FoldFolder, check_owner, claimed, identity, is_run
+from audiograph.training.run_folder import FINAL, FoldFolder, check_owner, claimed, identity, is_run
 from audiograph.training.setup import inputs_digest, prepare
 
 
@@ -38,22 +39,15 @@ def summarise(run: Path, recipe: Recipe, spec: ModelSpec, corpus: Corpus) -> Run
     histories = {fold: read_json(folder.history) for fold, folder in folders.items()}
     decisions = {fold: part.decisions(spec, corpus.targets) for fold, part in held.items()}
     everything = metrics.pooled(list(decisions.values()))
-    accuracies = [part.accuracy for part in decisions.values()]
     names = [corpus.names[item] for part in held.values() for item in part.items]
     calibration = calibrate(held, spec, corpus.targets)
-    figures = (
-        metrics.summary(everything, corpus.classes)
-        | metrics.over_folds(accuracies)
-        | {
-            "calibration": calibration,
-            "folds": {
-                str(fold): metrics.summary(part, corpus.classes) | training_figures(histories[fold])
-                for fold, part in decisions.items()
-            },
-            "mistakes": metrics.worst_mistakes(everything, names, corpus.classes),
-            "skipped": corpus.skipped,
-        }
-    )
+    figures = metrics.summary(everything, corpus.classes) | metrics.over_folds([d.accuracy for d in decisions.values()])
+    figures["calibration"], figures["skipped"] = calibration, corpus.skipped
+    figures["mistakes"] = metrics.worst_mistakes(everything, names, corpus.classes)
+    figures["folds"] = {
+        str(fold): metrics.summary(part, corpus.classes) | training_figures(histories[fold])
+        for fold, part in decisions.items()
+    }
     final = FoldFolder(run, FINAL)
     if final.finished and final.uncalibrated.exists():
         model = load_checkpoint(final.uncalibrated)
@@ -71,24 +65,17 @@ def training_figures(history: History) -> dict[str, float]:
     return {"epoch": best["epoch"], "validation_accuracy": best["validation_accuracy"]}
 
 
-def cross_validate(
-    recipe: Recipe,
-    to: Destination,
-    asked: Sequence[int] | None,
-    final: bool,
-    resources: Resources,
-    draw: Callable[[RunResult], None],
-) -> RunResult | None:
+def cross_validate(recipe: Recipe, how: Experiment, final: bool, draw: Callable[[RunResult], None]) -> RunResult | None:
     """Train what is missing from the run's folder. Ranks other than the leader return None."""
-    device = choose_device(resources.device)
-    if to.out and not to.overwrite:
-        check_owner(to.out, recipe)
+    device = choose_device(how.device)
+    if how.out and not how.overwrite:
+        check_owner(how.out, recipe)
     with joined_ranks(device) as ranks:
-        corpus, spec = prepare(recipe, asked, device)
+        corpus, spec = prepare(recipe, how.folds, device)
         inputs = inputs_digest(recipe, corpus)
-        run = to.folder(identity(recipe), inputs)
-        folds = choose_folds(asked, list(corpus.splits)) + [FINAL] * final
-        claim = claimed(run, {Path(): (recipe, inputs)}, to.overwrite and is_run(run))
+        run = how.folder(identity(recipe), inputs)
+        folds = choose_folds(how.folds, list(corpus.splits)) + [FINAL] * final
+        claim = claimed(run, {Path(): (recipe, inputs)}, how.overwrite and is_run(run))
         with claim if ranks.leads else nullcontext(run) as folder:
             folder = ranks.from_leader(folder)
             pending = ranks.from_leader([fold for fold in folds if not FoldFolder(folder, fold).finished])
@@ -96,7 +83,7 @@ def cross_validate(
                 size = f"{len(corpus.names)} items in {len(corpus.classes)} classes"
                 say(f"{run}: {size}; {len(pending)} of {len(folds)} models to train on {device}")
             jobs = [FoldJob(recipe, spec, corpus, folder.absolute(), fold) for fold in pending]
-            run_fold_jobs(train_fold, jobs, resources.shared_among(len(folds)), announce)
+            run_fold_jobs(train_fold, jobs, resources_for(how, len(folds)), announce)
             if not ranks.leads:
                 return None
             result = summarise(folder, recipe, spec, corpus)

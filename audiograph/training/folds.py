@@ -9,12 +9,12 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from audiograph.config.recipe import Recipe
+from audiograph.config.running import Experiment
 from audiograph.datasets.corpus import Corpus, Split
 from audiograph.evaluation.metrics import prediction_rows
 from audiograph.models.checkpoint import save_checkpoint
@@ -22,9 +22,8 @@ from audiograph.models.device import choose_device, torch_threads
 from audiograph.models.spec import ModelSpec
 from audiograph.runtime.console import progress
 from audiograph.runtime.files import write_json
-from audiograph.runtime.jobs import run_jobs
-from audiograph.runtime.spreadsheet import write_csv
-from audiograph.runtime.threads import usable_cores
+from audiograph.runtime.jobs import run_jobs, usable_cores
+from audiograph.runtime.text import write_csv
 from audiograph.training.examples import hold_out
 from audiograph.training.loop import Trainer, seed_for
 from audiograph.training.ranks import current_ranks
@@ -70,7 +69,8 @@ def train_fold(job: FoldJob) -> None:
     folder.path.mkdir(parents=True, exist_ok=True)
     with torch_threads(job.threads):
         trainer = job.trainer()
-        history = trainer.fit(folder.state, lambda done: note_progress(folder, done))
+        # The process id tells whose work it is.
+        history = trainer.fit(folder.state, lambda done: folder.epochs_done.write_text(f"{done} {os.getpid()}"))
         if not trainer.ranks.leads:
             return
         save_checkpoint(trainer.model, job.recipe, folder.uncalibrated if job.fold == FINAL else folder.model)
@@ -83,10 +83,6 @@ def train_fold(job: FoldJob) -> None:
     write_json(folder.history, history)
     for leftover in (folder.state, folder.epochs_done, *folder.path.glob(".*.tmp*")):
         leftover.unlink(missing_ok=True)
-
-
-def note_progress(folder: FoldFolder, epochs_done: int) -> None:
-    folder.epochs_done.write_text(f"{epochs_done} {os.getpid()}")  # the process tells whose work it is
 
 
 def estimate_seconds(jobs: Sequence[FoldJob], threads: int) -> float:
@@ -102,21 +98,15 @@ def estimate_seconds(jobs: Sequence[FoldJob], threads: int) -> float:
     return float(np.median(timings[1:])) * trainer.steps * epochs * WITH_EVALUATION
 
 
-class Resources(NamedTuple):
-    device: str = "auto"
-    threads: int | None = None
-    workers: int | None = None
-    cluster: str | None = None
-
-    def shared_among(self, jobs: int) -> "Resources":
-        """`jobs` counts the finished ones too: threads change rounding, so a resumed run must get the same number."""
-        if current_ranks().size > 1:
-            return Resources(self.device, self.threads or torch.get_num_threads(), 1)
-        device = choose_device(self.device)
-        threads = self.threads or max(1, usable_cores() // jobs)
-        gpus = torch.cuda.device_count() if device.index is None else 1
-        workers = self.workers or (gpus if device.type == "cuda" else max(1, usable_cores() // threads))
-        return self._replace(threads=threads, workers=min(workers, jobs))
+def resources_for(how: Experiment, jobs: int) -> Experiment:
+    """`jobs` counts the finished ones too: threads change rounding, so a resumed run must get the same number."""
+    if current_ranks().size > 1:
+        return how.model_copy(update={"threads": how.threads or torch.get_num_threads(), "workers": 1, "cluster": None})
+    device = choose_device(how.device)
+    threads = how.threads or max(1, usable_cores() // jobs)
+    gpus = torch.cuda.device_count() if device.index is None else 1
+    workers = how.workers or (gpus if device.type == "cuda" else max(1, usable_cores() // threads))
+    return how.model_copy(update={"threads": threads, "workers": min(workers, jobs)})
 
 
 def on_own_gpu(work: Callable[[FoldJob], None], job: FoldJob) -> None:
@@ -130,7 +120,7 @@ def on_own_gpu(work: Callable[[FoldJob], None], job: FoldJob) -> None:
 def run_fold_jobs(
     work: Callable[[FoldJob], None],
     jobs: Sequence[FoldJob],
-    resources: Resources,
+    resources: Experiment,
     on_finish: Callable[[FoldJob], None] = lambda job: None,
 ) -> None:
     jobs = [replace(job, device=resources.device, threads=resources.threads or 1) for job in jobs]

@@ -13,12 +13,13 @@ from torch import Tensor, nn
 
 from audiograph.config.recipe import Recipe
 from audiograph.datasets.corpus import Corpus, Split
+from audiograph.graph.losses import entropy_loss, link_loss
 from audiograph.models.checkpoint import save_tensors
-from audiograph.models.classifier import Classifier
+from audiograph.models.classifier import Classifier, Output, class_loss, smoothed
 from audiograph.models.device import uses_bfloat16
+from audiograph.models.poolings import POOLINGS
 from audiograph.runtime.errors import InputError
 from audiograph.training.examples import examples_for, hold_out
-from audiograph.training.objective import losses
 from audiograph.training.optimizer import Optimizers
 from audiograph.training.ranks import current_ranks
 
@@ -27,6 +28,26 @@ CURVE_POINTS = 5
 SETTLING_BATCH, SETTLING_BATCHES = 64, 25
 
 History = list[dict[str, float]]
+
+
+def losses(output: Output, targets: Tensor, recipe: Recipe, multi_label: bool) -> dict[str, Tensor]:
+    """Each term in use before weighting, and their weighted sum as `loss`."""
+    settings = recipe.loss
+    terms = {"class": class_loss(output.logits, smoothed(targets, settings.smoothing), multi_label)}
+    total = terms["class"]
+    levels = output.levels if POOLINGS[recipe.model.pool].learns_assignment else []
+    if settings.link and levels:
+        per_level = [
+            link_loss(pooled.assignment, graph.adj, graph.mask, settings.link_form, settings.adj_hop, pooled.graph.adj)
+            for graph, pooled in levels
+        ]
+        terms["link"] = torch.stack(per_level).sum(0).mean()
+        total = total + settings.link * terms["link"]
+    if settings.entropy and levels:
+        per_level = [entropy_loss(pooled.assignment, graph.mask) for graph, pooled in levels]
+        terms["entropy"] = torch.stack(per_level).sum(0).mean()
+        total = total + settings.entropy * terms["entropy"]
+    return {"loss": total} | terms
 
 
 def seed_for(*parts: int) -> int:
@@ -57,7 +78,7 @@ class Trainer:
         mode = "reduce-overhead" if model.device.type == "cuda" else None
         self.network = torch.compile(network, mode=mode) if settings.compile else network
 
-    def fit(self, state_file: Path, on_epoch: Callable[[int], None]) -> History:
+    def fit(self, state_file: Path, on_epoch: Callable[[int], object]) -> History:
         if state_file.exists():
             self.restore(state_file)
         saved = time.monotonic()

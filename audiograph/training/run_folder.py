@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from audiograph.config.keys import flatten
 from audiograph.config.lookup import recipe_text
@@ -74,18 +74,6 @@ def has_results(run: Path) -> bool:
 
 def entries(run: Path, ours: re.Pattern[str] = OURS) -> list[Path]:
     return [path for path in run.iterdir() if ours.fullmatch(path.name)] if run.is_dir() else []
-
-
-class Destination(NamedTuple):
-    """Where the user wants a result."""
-
-    out: Path | None
-    name: str  # of the recipe
-    overwrite: bool = False
-
-    def folder(self, *settings: Any) -> Path:
-        """By default named for what is in it, so that the same call resumes and another call cannot collide."""
-        return self.out or Path("runs") / f"{Path(self.name).stem}-{digest(*settings)[:8]}"
 
 
 @contextmanager

@@ -3,19 +3,24 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import torch
 from safetensors.torch import load_file
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from audiograph.config.keys import flatten
 from audiograph.config.recipe import Recipe
-from audiograph.datasets.corpus import Corpus, GraphStore
+from audiograph.datasets.cache import Entry, cached_frames
+from audiograph.datasets.corpus import Clip, Corpus, GraphStore, Listing, Split, target_matrix
+from audiograph.datasets.folds import choose_folds, given_splits, grouped_splits
 from audiograph.datasets.listing import LAYOUTS, data_root, list_clips
-from audiograph.datasets.prepare import prepare_audio
 from audiograph.datasets.tu import read_tu
 from audiograph.models.classifier import AudioClassifier, Classifier, build
 from audiograph.models.encoders import encoder_class
 from audiograph.models.encoders.pretrained import describe_backbone
 from audiograph.models.spec import ModelSpec, checkpoint_path, read_spec
+from audiograph.runtime.console import say
 from audiograph.runtime.errors import InputError
 from audiograph.runtime.files import content_hash, digest
 
@@ -33,12 +38,7 @@ def prepare(recipe: Recipe, folds: Sequence[int] | None, device: torch.device) -
     listing = list_clips(recipe.data)
     spec = ModelSpec.from_recipe(recipe, classes=listing.classes, backbone=describe_backbone(recipe))
 
-    def make_model() -> AudioClassifier:
-        model = initial_model(spec, recipe).to(device)
-        assert isinstance(model, AudioClassifier)
-        return model
-
-    corpus = prepare_audio(recipe.data, listing, folds, encoder_class(spec).cache_key(spec), make_model)
+    corpus = audio_corpus(recipe, spec, listing, folds, device)
     return corpus, spec.model_copy(update={"multi_label": corpus.multi_label})
 
 
@@ -79,3 +79,60 @@ def initial_model(spec: ModelSpec, recipe: Recipe) -> Classifier:
 def inputs_digest(recipe: Recipe, corpus: Corpus) -> str:
     weights = starting_weights(recipe)
     return digest(corpus.digest, weights and content_hash(weights))
+
+
+def audio_corpus(
+    recipe: Recipe, spec: ModelSpec, listing: Listing, folds: Sequence[int] | None, device: torch.device
+) -> Corpus:
+    (clips, classes), data = listing, recipe.data
+    # Splitting before decoding finds a wrong fold or a small class at once.
+    choose_folds(folds, list(split(clips, [clip.group for clip in clips], classes, data.splits)))
+    place = data.kind, data_root(data).resolve(), encoder_class(spec).cache_key(spec)
+    store, entries = cached_frames(clips, place, lambda: initial_model(spec, recipe).to(device))
+    skipped = [f"{clip.name}: {entry.error}" for clip, entry in zip(clips, entries, strict=True) if entry.error]
+    if skipped and not LAYOUTS[data.kind].may_skip:
+        raise InputError(f"{skipped[0]}; the official folds need every clip")
+    for message in skipped:
+        say(f"skipped {message}")
+    clips = [clip for clip, entry in zip(clips, entries, strict=True) if not entry.error]
+    entries = [entry for entry in entries if not entry.error]
+    if not clips:
+        raise InputError("none of the clips can be read")
+    groups = join_copies(clips, entries)
+    return Corpus(
+        names=[clip.name for clip in clips],
+        groups=groups,
+        classes=classes,
+        targets=target_matrix([clip.labels for clip in clips], classes),
+        splits=split(clips, groups, classes, data.splits),
+        store=store,
+        owners=np.repeat(np.arange(len(clips)), [len(entry.audible) for entry in entries]),
+        audible=np.concatenate([entry.audible for entry in entries]),
+        digest=digest(
+            [(clip.name, clip.labels, clip.fold, entry.content) for clip, entry in zip(clips, entries, strict=True)],
+            groups,
+        ),
+        clips=clips,
+        skipped=skipped,
+    )
+
+
+def split(clips: Sequence[Clip], groups: Sequence[str], classes: Sequence[str], count: int) -> dict[int, Split]:
+    targets = target_matrix([clip.labels for clip in clips], classes)
+    if clips[0].fold is None:
+        return grouped_splits(targets, groups, classes, count)
+    return given_splits(np.array([clip.fold for clip in clips]), targets, classes)
+
+
+def join_copies(clips: Sequence[Clip], entries: Sequence[Entry]) -> list[str]:
+    """Group names under which clips of one group, of one file or with identical sound fall together."""
+    links = [
+        (index, link)
+        for index, (clip, entry) in enumerate(zip(clips, entries, strict=True))
+        for link in [("group", clip.group), ("file", clip.source.audio)]
+        + [("sound", entry.content)] * any(entry.audible)
+    ]
+    first = {link: index for index, link in reversed(links)}
+    pairs = np.array([(index, first[link]) for index, link in links]).T
+    _, component = connected_components(coo_array((np.ones(len(links)), tuple(pairs)), (len(clips),) * 2))
+    return [clips[index].name for index in np.unique(component, return_index=True)[1][component]]

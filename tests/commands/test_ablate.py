@@ -6,8 +6,7 @@ import pytest
 import torch
 from helpers import call, demo_waveforms, refusal, untrained, write_esc50, write_tu
 
-from audiograph.ablation.conditions import CONDITIONS, trials
-from audiograph.ablation.probes import measure
+from audiograph.ablation.probes import CONDITIONS, measure, trials
 from audiograph.evaluation.statistics import Effect, in_words, paired_effect
 
 ALWAYS_EXACT = {"none", "permute", "roll_ring"}

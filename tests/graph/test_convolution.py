@@ -3,9 +3,8 @@ import torch
 from builders import random_graphs, with_junk_padding
 from torch.testing import assert_close
 
-from audiograph.graph.block import BlockStyle, GraphBlock
+from audiograph.graph.block import BlockStyle, GraphBlock, MaskedBatchNorm
 from audiograph.graph.convolution import GraphConv
-from audiograph.graph.norm import MaskedBatchNorm
 
 
 @pytest.mark.parametrize("aggregation", ["sum", "gcn", "sage"])

@@ -12,7 +12,7 @@ from audiograph.config.recipe import LossSettings, ModelSettings, Recipe
 from audiograph.graph.readouts import Set2Set, sorted_nodes
 from audiograph.models.classifier import Output
 from audiograph.models.graph_encoder import GraphEncoder
-from audiograph.training.objective import losses
+from audiograph.training.loop import losses
 
 POOLS = ["diffpool", "eigenpool", "none", "set2set", "sortpool", "random"]
 SWITCHES = (

@@ -6,7 +6,7 @@ from helpers import call, demo_waveforms, refusal, untrained
 from torch.testing import assert_close
 
 from audiograph.audio.augment import Augmenter
-from audiograph.training.objective import losses
+from audiograph.training.loop import losses
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA GPU")
 POOLS = ["diffpool", "eigenpool", "none", "set2set", "sortpool", "random"]

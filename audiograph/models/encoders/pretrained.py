@@ -52,36 +52,30 @@ def describe_backbone(recipe: Recipe) -> dict[str, Any] | None:
     return {"config": config, "extractor": from_hub(transformers.AutoFeatureExtractor, name).to_dict()}
 
 
-class Backbone(nn.Module):
-    def __init__(self, model: nn.Module, states: Callable[[nn.Module, Tensor], Tensor]) -> None:
-        super().__init__()
-        self.model, self.states = model, states
-
-    def forward(self, frames: Tensor) -> Tensor:
-        return self.states(self.model, frames)
-
-
 class PretrainedFrontend(nn.Module):
     """Waveform to what is cached: a frozen network's states, or else its input. `count` of them cover the window."""
 
-    def __init__(self, filter_banks: Callable[[Tensor], Tensor], network: nn.Module, count: int) -> None:
+    def __init__(self, extract: Callable[[nn.Module, Tensor], Tensor], network: nn.Module, count: int) -> None:
         super().__init__()
-        self.filter_banks, self.network, self.count = filter_banks, network.requires_grad_(False).eval(), count
+        self.extract, self.network, self.count = extract, network.requires_grad_(False).eval(), count
 
     def train(self, mode: bool = True) -> "PretrainedFrontend":
         return super().train(False)
 
     def forward(self, waveform: Tensor) -> Tensor:
-        frames = self.network(self.filter_banks(waveform))
+        frames = self.extract(self.network, waveform)
         power = stack_frames(waveform[..., None], waveform.shape[1] // self.count)[:, : self.count].var(2)
         return torch.cat([frames, nn.functional.pad(power, (0, frames.shape[1] - self.count))[..., None]], dim=2)
 
 
 class PretrainedEncoder(FrameEncoder):
-    """A family defines `extractor_class`, `measure`, `build_model` and `states`."""
+    """A family defines the four members that are declared below."""
 
     reads_mel_power, comes_trained = False, True
     extractor_class: ClassVar[str]
+    measure: Callable[[], tuple[int, int, int]]  # the most frames it takes, the states in a window, their features
+    build_model: Callable[[Any], nn.Module]  # given the transformers package
+    states: Callable[[Any, Tensor], Tensor]  # that model on filter banks (B, T, M), in time order
 
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__(spec)
@@ -96,22 +90,11 @@ class PretrainedEncoder(FrameEncoder):
         if not 0.5 <= spec.audio.window <= (longest := most_frames / FRAMES_PER_SECOND):
             raise InputError(f"encoder.name={settings.name} needs an audio.window from 0.5 to {longest:g} seconds")
         if not settings.frozen:
-            self.network = Backbone(self.build_model(transformers), self.states)
+            self.network = nn.ModuleDict({"model": self.build_model(transformers)})
         stride = settings.stack * (1 if settings.frozen else self.frames // self.state_count)
         seconds = settings.stack * spec.audio.window / self.state_count
         self.place_nodes(self.state_count // settings.stack, stride, seconds)
         self.out_features, self.projection = spec.model.width, Projection(features, spec.model.width)
-
-    def measure(self) -> tuple[int, int, int]:
-        """The most frames that the network takes, the states that cover the window, and their features."""
-        raise NotImplementedError
-
-    def build_model(self, transformers: Any) -> nn.Module:
-        raise NotImplementedError
-
-    def states(self, model: nn.Module, frames: Tensor) -> Tensor:
-        """Filter banks (B, T, M) to states in time order."""
-        raise NotImplementedError
 
     def weights_of(self, source: Any) -> dict[str, Tensor]:
         return source.state_dict()
@@ -128,9 +111,11 @@ class PretrainedEncoder(FrameEncoder):
 
     def make_frontend(self, mel_bank: Tensor | None) -> nn.Module:
         if not self.spec.encoder.frozen:
-            return PretrainedFrontend(self.filter_banks, nn.Identity(), self.frames)
-        network = Backbone(self.build_model(import_transformers()), self.states)
-        return PretrainedFrontend(self.filter_banks, network, self.state_count)
+            return PretrainedFrontend(lambda _, waveform: self.filter_banks(waveform), nn.Identity(), self.frames)
+        network = nn.ModuleDict({"model": self.build_model(import_transformers())})
+        return PretrainedFrontend(
+            lambda own, x: self.states(own.model, self.filter_banks(x)), network, self.state_count
+        )
 
     def fetch_weights(self, frontend: nn.Module) -> None:
         source = from_hub(import_transformers().AutoModel, self.spec.encoder.name, use_safetensors=True)
@@ -141,5 +126,5 @@ class PretrainedEncoder(FrameEncoder):
         return audible_frames(frames[..., -1], self.spec.audio.range_db)
 
     def forward(self, frames: Tensor) -> Tensor:
-        states = self.network(frames[..., :-1])[:, : self.nodes * self.spec.encoder.stack]
-        return self.projection(states.unflatten(1, (self.nodes, -1)).mean(2))
+        states = frames[..., :-1] if self.spec.encoder.frozen else self.states(self.network.model, frames[..., :-1])
+        return self.projection(states[:, : self.nodes * self.spec.encoder.stack].unflatten(1, (self.nodes, -1)).mean(2))

@@ -1,13 +1,30 @@
-"""Tables that open safely in a spreadsheet."""
+"""Names as text: equal however they were typed, and safe in a spreadsheet."""
 
 import csv
+import unicodedata
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
-from audiograph.runtime.files import atomic
+from audiograph.runtime.files import atomic, readable
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def clean_name(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", readable(name)).split())
+
+
+def name_key(name: str) -> str:
+    """Equal for `Car horn` and `car_horn`."""
+    return unicodedata.normalize("NFKC", clean_name(name.replace("_", " "))).casefold()
+
+
+class Spellings(dict[str, str]):
+    """Gives every spelling of a name the first one seen."""
+
+    def usual(self, name: str) -> str:
+        return self.setdefault(name_key(name), clean_name(name))
 
 
 def as_text(cell: Any) -> Any:
