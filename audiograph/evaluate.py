@@ -6,8 +6,8 @@ from typing import Annotated
 from pydantic import Field
 
 from audiograph.cli.command import UsesCheckpoint, execute
+from audiograph.config.data import DataSettings
 from audiograph.config.fields import Commas, Location, Section
-from audiograph.config.recipe import DataSettings
 from audiograph.config.running import Placement
 from audiograph.runtime.console import say
 from audiograph.runtime.errors import InputError

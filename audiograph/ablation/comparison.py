@@ -9,7 +9,7 @@ import numpy as np
 from audiograph.ablation.grid import Arm, Study
 from audiograph.ablation.probes import CONDITIONS, Example, Probes, example, mean_probes
 from audiograph.config.recipe import Recipe
-from audiograph.datasets.corpus import Clip
+from audiograph.datasets.clips import Clip
 from audiograph.evaluation.heldout import HeldOut
 from audiograph.evaluation.metrics import over_folds
 from audiograph.evaluation.statistics import METHOD, Effect, in_words, paired_effect

@@ -12,7 +12,7 @@ from torch import Tensor
 from audiograph.audio.shift import Fill, shift, take_steps
 from audiograph.audio.windows import read_windows
 from audiograph.config.recipe import LossSettings
-from audiograph.datasets.corpus import Clip
+from audiograph.datasets.clips import Clip
 from audiograph.evaluation.metrics import decide
 from audiograph.graph.graph import Graph
 from audiograph.graph.losses import clusters_in_use, entropy_loss, link_loss, predicted_links, uniform_assignment

@@ -1,29 +1,16 @@
 """The recipe: everything that decides what a training run learns."""
 
-import re
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from audiograph.config.fields import Amount, AnyCase, Commas, Count, Depth, Location, Positive, Section, Share, Width
+from audiograph.config.data import DataSettings
+from audiograph.config.fields import Amount, AnyCase, Commas, Count, Depth, Positive, Section, Share, Width
 
 MAX_NODES = 4096
 
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Statistic = Annotated[Literal["max", "mean", "sum"], AnyCase]
-
-
-class DataSettings(Section):
-    kind: Annotated[Literal["esc50", "esc10", "folder", "tu", "demo"], AnyCase] = "folder"
-    """Layout of the data."""
-    root: Location | None = None
-    """Folder or CSV manifest that holds the data."""
-    splits: Annotated[int, Field(ge=2, le=100)] = 5
-    """Folds to make when the data names none."""
-    group: re.Pattern[str] = re.compile(r"(?i)(.+?)[-_ .](?:part|piece|seg|segment|chunk|slice)[-_ ]?\d+")
-    """File names whose first bracket matches alike are pieces of one recording."""
-    background: str = "background"
-    """Class that is never reported as an event."""
 
 
 class AudioSettings(Section):

@@ -11,7 +11,8 @@ import torch
 from filelock import FileLock
 
 from audiograph.audio.windows import read_windows
-from audiograph.datasets.corpus import Clip, FrameStore
+from audiograph.datasets.clips import Clip
+from audiograph.datasets.corpus import FrameStore
 from audiograph.models.classifier import AudioClassifier
 from audiograph.models.device import torch_threads
 from audiograph.runtime.console import progress

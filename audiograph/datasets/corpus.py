@@ -1,4 +1,4 @@
-"""The forms that labelled data takes."""
+"""Labelled data that is ready to train on."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -7,26 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from audiograph.audio.reading import Source
-from audiograph.runtime.errors import InputError
-
-MAX_CLASSES = 20_000
-
-
-@dataclass(frozen=True)
-class Clip:
-    name: str
-    source: Source
-    labels: tuple[str, ...]
-    group: str  # the recording that it is a piece of
-    fold: int | None = None
-
-
-class Listing(NamedTuple):
-    """Clips as found, before any is decoded."""
-
-    clips: list[Clip]
-    classes: tuple[str, ...]
+from audiograph.datasets.clips import Clip
 
 
 class Split(NamedTuple):
@@ -74,13 +55,6 @@ class Corpus:
 
     def examples_of(self, items: np.ndarray) -> np.ndarray:
         return np.flatnonzero(np.isin(self.owners, items))
-
-
-def listing_of(clips: list[Clip]) -> Listing:
-    classes = tuple(sorted({label for clip in clips for label in clip.labels}))
-    if len(classes) > MAX_CLASSES:
-        raise InputError(f"the data has {len(classes)} classes, and the limit is {MAX_CLASSES}")
-    return Listing(clips, classes)
 
 
 def target_matrix(labels: Sequence[Sequence[str]], classes: Sequence[str]) -> np.ndarray:

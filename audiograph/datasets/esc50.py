@@ -11,7 +11,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from audiograph.audio.reading import Source
-from audiograph.datasets.corpus import Clip, Listing
+from audiograph.datasets.clips import Clip, Listing
 from audiograph.datasets.table import read_table
 from audiograph.runtime.console import progress, say
 from audiograph.runtime.errors import InputError

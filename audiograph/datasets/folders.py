@@ -6,7 +6,7 @@ from pathlib import Path
 
 from audiograph.audio.discovery import find_recordings
 from audiograph.audio.reading import Source
-from audiograph.datasets.corpus import Clip, Listing, listing_of
+from audiograph.datasets.clips import Clip, Listing, listing_of
 from audiograph.runtime.errors import InputError
 from audiograph.runtime.files import readable
 from audiograph.runtime.text import Spellings

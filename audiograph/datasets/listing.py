@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from audiograph.config.recipe import DataSettings
-from audiograph.datasets.corpus import Clip, Listing
+from audiograph.config.data import DataSettings
+from audiograph.datasets.clips import Clip, Listing
 from audiograph.datasets.demo import write_demo
 from audiograph.datasets.esc50 import FOLDER, fetch_esc50, list_esc50
 from audiograph.datasets.folders import list_class_folders

@@ -8,7 +8,7 @@ from pathlib import Path, PureWindowsPath
 
 from audiograph.audio.discovery import find_recordings
 from audiograph.audio.reading import Source
-from audiograph.datasets.corpus import Clip, Listing, listing_of
+from audiograph.datasets.clips import Clip, Listing, listing_of
 from audiograph.datasets.folders import recording_of
 from audiograph.datasets.table import Row, read_table
 from audiograph.runtime.errors import InputError

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from audiograph.datasets.corpus import Clip, target_matrix
+from audiograph.datasets.clips import Clip
+from audiograph.datasets.corpus import target_matrix
 from audiograph.evaluation import metrics
 from audiograph.inference.decision import DecodeOptions
 from audiograph.inference.predictor import Predictor

@@ -12,7 +12,8 @@ from scipy.sparse.csgraph import connected_components
 from audiograph.config.keys import flatten
 from audiograph.config.recipe import Recipe
 from audiograph.datasets.cache import Entry, cached_frames
-from audiograph.datasets.corpus import Clip, Corpus, GraphStore, Listing, Split, target_matrix
+from audiograph.datasets.clips import Clip, Listing
+from audiograph.datasets.corpus import Corpus, GraphStore, Split, target_matrix
 from audiograph.datasets.folds import choose_folds, given_splits, grouped_splits
 from audiograph.datasets.listing import LAYOUTS, data_root, list_clips
 from audiograph.datasets.tu import read_tu

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from audiograph import InputError
-from audiograph.config.recipe import DataSettings
+from audiograph.config.data import DataSettings
 from audiograph.datasets.folds import grouped_splits, random_splits
 from audiograph.datasets.listing import list_clips
 
