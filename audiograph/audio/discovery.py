@@ -1,6 +1,7 @@
 """Finding the recordings in a folder."""
 
 import os
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,10 +13,11 @@ AUDIO_SUFFIXES = FFMPEG_SUFFIXES | {
 SYSTEM_FOLDERS = {"__MACOSX", "$RECYCLE.BIN", "System Volume Information", "lost+found"}
 
 
-def find_recordings(folder: Path) -> Iterator[Path]:
+def find_recordings(folder: Path, passed_over: Counter[str] | None = None) -> Iterator[Path]:
     """Audio files below `folder`, in name order. Links are followed, each folder once.
 
     A folder that cannot be listed is yielded too, so that reading it names the cause.
+    `passed_over` counts the other files by suffix, as the iterator advances.
     """
     root = folder.resolve()
     visited = set()
@@ -33,6 +35,8 @@ def find_recordings(folder: Path) -> Iterator[Path]:
             if not descend:
                 if path.suffix.lower() in AUDIO_SUFFIXES and not name.startswith("._"):
                     yield path
+                elif passed_over is not None:
+                    passed_over["hidden" if name.startswith(".") else path.suffix.lower() or "no suffix"] += 1
             elif not name.startswith(".") and name not in SYSTEM_FOLDERS and is_new(path):
                 yield from walk(path)
 
@@ -43,6 +47,12 @@ def find_recordings(folder: Path) -> Iterator[Path]:
         return target not in visited and not leads_back
 
     return walk(folder)
+
+
+def describe_passed_over(passed_over: Counter[str]) -> str:
+    """For example: passed over 3 other files (2 .txt, 1 .jpg)."""
+    kinds = ", ".join(f"{count} {kind}" for kind, count in passed_over.most_common())
+    return f"passed over {passed_over.total()} other file{'s' * (passed_over.total() != 1)} ({kinds})"
 
 
 def is_folder(entry: os.DirEntry[str]) -> bool:

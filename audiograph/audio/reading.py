@@ -5,7 +5,8 @@ import stat
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from types import SimpleNamespace
+from typing import BinaryIO, NamedTuple, cast
 
 import numpy as np
 import soundfile
@@ -24,9 +25,13 @@ Blocks = Iterator[tuple[np.ndarray, int]]  # float32 (S, channels), with their s
 
 @dataclass(frozen=True)
 class Source:
-    """A file, or an array (S,) or (S, channels) with its rate; optionally one stretch or channel of it."""
+    """A recording, or one stretch or channel of it.
 
-    audio: Path | np.ndarray
+    `audio` is a file, a binary pipe, an array (S,) or (S, channels), or an iterable of such arrays.
+    Arrays need `sample_rate`. A pipe or an iterator can be read once.
+    """
+
+    audio: Path | BinaryIO | np.ndarray | Iterable[np.ndarray]
     sample_rate: int = 0
     start: float = 0
     end: float | None = None
@@ -48,6 +53,25 @@ def read_blocks(source: Source, sample_rate: int) -> Iterator[np.ndarray]:
         yield resampler.resample_chunk(block[:0], last=True)
 
 
+class Original(NamedTuple):
+    samples: np.ndarray  # float32 (S, channels)
+    sample_rate: int
+    subtype: str | None  # soundfile's name for uncompressed or lossless samples, such as PCM_16
+
+
+def read_original(source: Source) -> Original:
+    """A stretch as it was recorded: at its own rate and, unless the source picks one, with all channels."""
+    blocks = [(checked(block, rate, source.channel), rate) for block, rate in decode(source)]
+    if not blocks:
+        raise AudioError(f"has no samples after {source.start:g} s" if source.start else "has no samples")
+    return Original(np.concatenate([block for block, _ in blocks]), blocks[0][1], None)
+
+
+def read_duration(path: Path) -> float:
+    """A file's true length in seconds."""
+    return sum(len(block) / rate for block, rate in decode(Source(path)))
+
+
 def checked(block: np.ndarray, sample_rate: int, channel: int | None) -> np.ndarray:
     channels = block.shape[1]
     if not MIN_RATE <= sample_rate <= MAX_RATE:
@@ -66,6 +90,15 @@ def checked(block: np.ndarray, sample_rate: int, channel: int | None) -> np.ndar
 def decode(source: Source) -> Blocks:
     if isinstance(source.audio, np.ndarray):
         yield from stretch(array_blocks(source.audio, source.sample_rate), source)
+        return
+    if hasattr(source.audio, "read"):
+        # read1 returns what has arrived, where read would wait for more.
+        pipe = SimpleNamespace(read=getattr(source.audio, "read1", source.audio.read))
+        yield from stretch(ffmpeg_blocks(cast(BinaryIO, pipe)), source)
+        return
+    if not isinstance(source.audio, Path):
+        blocks = (block for chunk in source.audio for block in array_blocks(np.asarray(chunk), source.sample_rate))
+        yield from stretch(blocks, source)
         return
     try:
         status = source.audio.stat()
@@ -114,7 +147,7 @@ def ffmpeg_blocks(file: BinaryIO) -> Blocks:
     import av
 
     try:
-        with av.open(file, "r") as container:
+        with av.open(file, "r", container_options={"protocol_whitelist": "none"}) as container:
             if not container.streams.audio:
                 raise AudioError("has no audio stream")
             to_float = av.AudioResampler(format="flt")
