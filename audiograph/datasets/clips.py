@@ -1,5 +1,6 @@
 """Labelled audio as it is listed, before any is decoded."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +18,7 @@ class Clip:
     labels: tuple[str, ...]
     group: str  # the recording that it is a piece of
     fold: int | None = None
+    gap: bool = False  # background only because nothing is annotated there
 
 
 class Event(NamedTuple):
@@ -34,6 +36,7 @@ class Annotated:
     events: tuple[Event, ...]
     partial: bool | None = False  # whether sounds may be missing from `events`; None if nobody said
     rejected: tuple[Event, ...] = ()  # stretches known not to hold their label
+    fold: int | None = None  # if the data names one fold for all of it
 
 
 class Listing(NamedTuple):
@@ -44,8 +47,8 @@ class Listing(NamedTuple):
     recordings: tuple[Annotated, ...] = ()  # their events are among `clips` too
 
 
-def listing_of(clips: list[Clip]) -> Listing:
+def listing_of(clips: list[Clip], recordings: Iterable[Annotated] = ()) -> Listing:
     classes = tuple(sorted({label for clip in clips for label in clip.labels}))
     if len(classes) > MAX_CLASSES:
         raise InputError(f"the data has {len(classes)} classes, and the limit is {MAX_CLASSES}")
-    return Listing(clips, classes)
+    return Listing(clips, classes, tuple(recordings))

@@ -7,6 +7,8 @@ import numpy as np
 from audiograph.datasets.corpus import Split
 from audiograph.runtime.errors import InputError
 
+NEVER_TESTED = 0  # made folds count from 1
+
 
 def check_class_sizes(counts: np.ndarray, classes: Sequence[str], least: int, unit: str) -> None:
     if len(classes) < 2:
@@ -31,24 +33,38 @@ def given_splits(fold_of: np.ndarray, targets: np.ndarray, classes: Sequence[str
 def grouped_splits(targets: np.ndarray, groups: Sequence[str], classes: Sequence[str], count: int) -> dict[int, Split]:
     """Stratified folds that keep each group whole.
 
-    Iterative stratification (Sechidis et al. 2011), since scikit-learn's takes one label per item: groups
-    with the rarest classes go first, each to the fold that holds least of those classes.
+    A group that holds all of some class is trained on in every split and never tested. If every group is
+    such a one, there are no splits.
     """
     _, group_of = np.unique(groups, return_inverse=True)
     members = np.zeros((group_of.max() + 1, len(classes)), np.float32)
     np.add.at(members, group_of, targets)
     recordings = (members > 0).sum(0)
-    check_class_sizes(recordings, classes, 2, "separate recordings (pieces of one count once; see data.group)")
+    check_class_sizes(recordings, classes, 1, "usable clips")
+    testable = ~members[:, recordings == 1].any(1)
+    fold_of_group = np.full(len(members), NEVER_TESTED)
+    if testable.any():
+        fold_of_group[testable] = stratify(members[testable], count)
+    return {fold: split for fold, split in splits_of(fold_of_group[group_of]).items() if fold != NEVER_TESTED}
+
+
+def stratify(members: np.ndarray, count: int) -> np.ndarray:
+    """The fold of each group, from its clips per class (groups, C).
+
+    Iterative stratification (Sechidis et al. 2011), since scikit-learn's takes one label per item: groups
+    with the rarest classes go first, each to the fold that holds least of those classes.
+    """
+    recordings = (members > 0).sum(0)
     rarity = np.where(members > 0, recordings, np.inf).min(1)
     shuffle = np.random.default_rng(0).random(len(members))
-    held = np.zeros((min(count, recordings.max()), len(classes)))
+    held = np.zeros((min(count, recordings.max()), len(recordings)))
     fold_of_group = np.zeros(len(members), int)
     for group in np.lexsort((shuffle, -members.sum(1), rarity)):
         rarest = np.where(members[group] > 0, recordings, np.inf).argmin()
         fold = np.lexsort((held.sum(1), held @ members[group], held[:, rarest]))[0]
         held[fold] += members[group]
         fold_of_group[group] = fold + 1
-    return splits_of(fold_of_group[group_of])
+    return fold_of_group
 
 
 def random_splits(targets: np.ndarray, classes: Sequence[str], count: int) -> dict[int, Split]:

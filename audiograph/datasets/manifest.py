@@ -1,131 +1,133 @@
-"""A CSV manifest: file, label, and optionally fold, group, start and end."""
+"""A CSV manifest: file, label, and optionally times, group, fold and verdict."""
 
-import re
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
+from typing import NamedTuple
 
-from audiograph.audio.discovery import find_recordings
 from audiograph.audio.reading import Source
-from audiograph.datasets.clips import Clip, Listing, listing_of
-from audiograph.datasets.folders import recording_of
-from audiograph.datasets.table import Row, read_table
+from audiograph.config.data import DataSettings
+from audiograph.datasets.cells import LabelReader, is_present
+from audiograph.datasets.clips import Annotated, Clip, Event, Listing, listing_of
+from audiograph.datasets.columns import choose_columns, describe_columns
+from audiograph.datasets.contents import Contents
+from audiograph.datasets.events import gap_clips
+from audiograph.datasets.groups import grouped
+from audiograph.datasets.locator import place
+from audiograph.datasets.stretches import Stretch, seconds_held, stretch_name, stretches
+from audiograph.datasets.table import Row, Table, open_table
+from audiograph.runtime.console import say
 from audiograph.runtime.errors import InputError
-from audiograph.runtime.text import Spellings, clean_name, name_key
-
-COLUMNS = {
-    "file": ("file", "filename", "filepath", "path", "slicefilename", "fname", "audio"),
-    "label": ("label", "labels", "class", "classname", "category", "species"),
-    "fold": ("fold",),
-    "group": ("group", "recording", "fsid", "srcfile"),
-    "start": ("start", "starttime", "starts", "begin", "begintime", "onset"),
-    "end": ("end", "endtime", "ends", "offset"),
-    "slice": ("slicefilename",),  # UrbanSound8K, whose times refer to the uncut recording
-}
-TABLE_FOLDERS = (".", "meta", "metadata")
-TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d+\.?\d*(?:[eE][-+]?\d\d?)?|\.\d+)(?:\s*s)?")
+from audiograph.runtime.text import name_key
 
 
-def find_manifest(root: Path) -> Path | None:
-    """The one table with file and label columns in `root`, `root/meta` or `root/metadata`."""
-    folders = [root / name for name in TABLE_FOLDERS if (root / name).is_dir()]
-    tables = [
-        path
-        for folder in folders
-        for path in sorted(folder.iterdir())
-        if path.suffix.lower() in (".csv", ".tsv") and not path.name.startswith((".", "~"))
-    ]
-    manifests = [path for path in tables if is_manifest(path)]
+class Entry(NamedTuple):
+    """One row, understood."""
+
+    row: Row
+    name: str
+    file: Path
+    stretch: Stretch
+    labels: list[str]
+    present: bool
+    fold: int | None
+
+    @property
+    def is_timed(self) -> bool:
+        return self.stretch != (0, None)
+
+    def events(self) -> list[Event]:
+        start, end = self.stretch
+        end = start + seconds_held(self.file, start, None) if end is None else end
+        return [Event(start, end, label) for label in self.labels if end > start]
+
+
+def only_manifest(contents: Contents) -> Path | None:
+    manifests = contents.tables["manifest"]
     if len(manifests) > 1:
-        raise InputError(f"{root} holds {manifests[0].name} and {manifests[1].name}; give one as data.root")
+        raise InputError(f"{contents.root} holds {manifests[0].name} and {manifests[1].name}; give one as data.root")
     return manifests[0] if manifests else None
 
 
-def is_manifest(path: Path) -> bool:
-    """Notes and this program's own predictions may lie beside the class folders."""
-    with path.open("rb") as file:
-        opening = file.read(4096).replace(b"\0", b"").lower()
-    return b"label,confidence" not in opening and all(
-        any(name.encode() in opening for name in COLUMNS[column]) for column in ("file", "label")
-    )
-
-
-class Locator:
-    """Finds the file that a cell names: by its path, or else by its name alone if that is unique."""
-
-    def __init__(self, manifest: Path) -> None:
-        self.beside = manifest.parent
-        self.root = self.beside.absolute().parent if self.beside.absolute().name in TABLE_FOLDERS else self.beside
-
-    @cached_property
-    def by_name(self) -> dict[str, list[Path]]:
-        found = defaultdict(list)
-        for path in find_recordings(self.root):
-            for name in (path.name, path.stem):
-                found[clean_name(name).casefold()].append(path)
-        return found
-
-    def locate(self, row: Row) -> Path:
-        cell = row.cells["file"].replace("\\", "/")
-        for folder in (self.beside, self.root, self.root / "audio"):
-            if (folder / cell).is_file():
-                return folder / cell
-        ending = f"/{clean_name(cell).casefold().removeprefix('./')}"
-        matches = [
-            path
-            for path in self.by_name.get(clean_name(PureWindowsPath(cell).name).casefold(), [])
-            if "/" not in cell or f"/{clean_name(path.as_posix())}".casefold().endswith(ending)
-        ]
-        if len(matches) != 1:
-            raise row.error(f"{cell} " + (f"could be {matches[0]} or {matches[1]}" if matches else "does not exist"))
-        return matches[0]
-
-
-def seconds(row: Row, column: str) -> float | None:
-    cell = row.cells.get(column, "")
-    if not cell or "slice" in row.cells:
-        return None
-    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell):
-        raise row.error(f"{column} {cell} is ambiguous; write {cell.replace(',', '.')} or {cell.replace(',', '')}")
-    match = TIME.fullmatch(cell.replace(",", "" if "." in cell.partition(",")[2] else "."))
-    if not match:
-        raise row.error(f"{column} should be seconds or h:mm:ss, not {cell!r}")
-    return 3600 * int(match[1] or 0) + 60 * int(match[2] or 0) + float(match[3])
-
-
-def split_labels(cell: str, single: set[str]) -> list[str]:
-    """Semicolons and bars always separate labels; commas only between names that also stand alone."""
-    labels: list[str] = []
-    for part in re.split(r"[;|]", cell):
-        pieces = part.split(",")
-        labels += pieces if all(name_key(piece) in single for piece in pieces) else [part]
-    return [label for label in labels if label.strip()]
-
-
-def list_manifest(path: Path, pieces: re.Pattern[str]) -> Listing:
-    rows = read_table(path, COLUMNS, required=("file", "label"))
-    if not rows:
-        raise InputError(f"{path} lists no clips")
-    locator, spellings = Locator(path), Spellings()
-    single = {name_key(part) for row in rows for part in re.split(r"[;|]", row.cells["label"])}
+def read_entries(table: Table, columns: dict[str, int], contents: Contents) -> Iterator[Entry]:
+    rows = table.rows(columns)
+    reader, background = LabelReader(rows), contents.data.background
+    if contents.data.partial is False:
+        reader.spellings.usual(background)
     has_folds = any(row.cells.get("fold") for row in rows)
-    clips: dict[Source, Clip] = {}
-    for row in rows:
-        labels = {spellings.usual(label) for label in split_labels(row.cells["label"], single)}
-        if not labels or not row.cells["file"]:
-            raise row.error(f"the {'file' if labels else 'label'} is empty")
-        file = locator.locate(row)
-        source = Source(file, start=seconds(row, "start") or 0, end=seconds(row, "end"))
-        name = row.cells["file"].replace("\\", "/")
-        if source.start or source.end is not None:
-            if source.end is not None and source.end <= source.start:
-                raise row.error(f"end ({source.end:g}) should come after start ({source.start:g})")
-            name += f"#t={source.start:.10g}" + (f",{source.end:.10g}" if source.end else "")
-        group = name_key(row.cells.get("group", "")) or recording_of(file, pieces) or str(file)
+    is_dcase = table.headings[columns["label"]].startswith("eventlabel")
+    for row, stretch in zip(rows, stretches(table, columns, rows), strict=True):
+        labels = reader.labels(row)
+        if not labels and not (is_dcase and stretch == (0, None)):  # DCASE's row for a file without events
+            raise row.error(f"the label is empty; write {background} if there is nothing to hear")
+        if stretch.end == stretch.start:
+            raise row.error(f"end ({stretch.end:g}) should come after start ({stretch.start:g})")
+        name, file = row.cells["file"].replace("\\", "/"), contents.locator.locate(row, table.path)
         fold = row.whole_number("fold") if has_folds else None
-        clip = clips.get(source, Clip(name, source, (), group, fold))  # a repeated clip gains labels
-        if clip.fold != fold:
-            raise row.error(f"{name} is in both fold {clip.fold} and fold {fold}")
-        clips[source] = replace(clip, labels=tuple(sorted(labels.union(clip.labels))))
-    return listing_of(list(clips.values()))
+        yield Entry(row, name, file, stretch, labels or [reader.spellings.usual(background)], is_present(row), fold)
+
+
+def clips_of(entries: list[Entry]) -> list[Clip]:
+    clips: dict[tuple[Path, Stretch], Clip] = {}
+    for entry in (entry for entry in entries if entry.present):
+        (start, end), group = entry.stretch, name_key(entry.row.cells.get("group", ""))
+        new = Clip(
+            stretch_name(entry.name, start, end), Source(entry.file, start=start, end=end), (), group, entry.fold
+        )
+        clip = clips.get((entry.file, entry.stretch), new)  # a repeated clip gains labels
+        if clip.fold != entry.fold:
+            raise entry.row.error(f"{new.name} is in both fold {clip.fold} and fold {entry.fold}")
+        clips[entry.file, entry.stretch] = replace(clip, labels=tuple(sorted({*entry.labels, *clip.labels})))
+    for entry in (entry for entry in entries if not entry.present):
+        if (same := clips.get((entry.file, entry.stretch))) and (both := set(same.labels) & set(entry.labels)):
+            raise entry.row.error(f"{min(both)} is both present and absent in {same.name}")
+    return list(clips.values())
+
+
+def recording_of(entries: list[Entry], data: DataSettings) -> Annotated | None:
+    """What the rows of one file say about times. None if they only name sounds that are somewhere in it."""
+    events = {event for entry in entries if entry.present and entry.is_timed for event in entry.events()}
+    rejected = {event for entry in entries if not entry.present for event in entry.events()}
+    untimed = {name_key(label) for entry in entries if entry.present and not entry.is_timed for label in entry.labels}
+    untimed -= {name_key(data.background), *(name_key(event.label) for event in events)}
+    if untimed and not events and not rejected:
+        return None
+    first, folds = entries[0], {entry.fold for entry in entries}
+    partial = True if untimed or not all(entry.present for entry in entries) else data.partial
+    fold = first.fold if len(folds) == 1 else None
+    return Annotated(first.name, first.file, tuple(sorted(events)), partial, tuple(sorted(rejected)), fold)
+
+
+def list_manifest(contents: Contents) -> Listing:
+    data, path = contents.data, only_manifest(contents) or contents.root
+    table = open_table(path, contents.is_manifest_header)
+    columns = choose_columns(table, contents.mapped) if table else {}
+    if table is None or not {"file", "label"} <= columns.keys():
+        raise InputError(
+            f"{path} has no header row with the columns file and label; "
+            "name other headings as in data.columns=file:Recording,label:Bird"
+        )
+    if "confidence" in table.headings and "verdict" not in columns and len(contents.top_folders) > 1:
+        raise InputError(
+            f"{path} looks like predictions, and the folders beside it like classes; "
+            "give the table as data.root to use it, or add data.kind=classes"
+        )
+    entries = list(read_entries(table, columns, contents))
+    clips = clips_of(entries)
+    by_file = defaultdict(list)
+    for entry in entries:
+        by_file[entry.file].append(entry)
+    recordings = []
+    if any(entry.is_timed or not entry.present for entry in entries):
+        recordings = [recording for rows in by_file.values() if (recording := recording_of(rows, data))]
+    for recording in (recording for recording in recordings if recording.events):  # the others are clips already
+        gaps = gap_clips(recording, data.background)
+        if gaps and recording.fold is None and entries[0].fold is not None:
+            raise InputError(f"{path}: {recording.name} lies in several folds, so its background would lie in none")
+        clips += gaps
+
+    say(f"columns of {path.name}: {describe_columns(table, columns)}")
+    unlisted = [file for file in contents.recordings if file not in by_file]
+    contents.say_left_out([file for file in unlisted if place(file) not in contents.locator.spellings], "not listed")
+    return listing_of(grouped(clips, data.group), recordings)

@@ -4,23 +4,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from labelled import listed, touch
 
 from audiograph import InputError
-from audiograph.config.data import DataSettings
 from audiograph.datasets.folds import grouped_splits, random_splits
-from audiograph.datasets.listing import list_clips
 
 CLEAN = "file,label,fold,start,end\na.wav,dog,1,0.5,2\nsub/b.wav,Möwe,2,,\nc d.wav,dog,2,61,62.25\n"
-
-
-def touch(*names):
-    for name in names:
-        Path(name).parent.mkdir(parents=True, exist_ok=True)
-        Path(name).touch()
-
-
-def listed(root="."):
-    return list_clips(DataSettings(root=root))
 
 
 def manifest(text):
@@ -102,7 +91,7 @@ def test_class_folders_group_subfolders_and_named_pieces():
     touch("犬/mon/1.wav", "犬/mon/2.wav", "犬/tue/1.wav", "cat/all/1.wav", "cat/all/2.wav")
     touch("owl/barn_part1.wav", "owl/barn_part2.wav", "owl/owl_1.wav", "owl/owl_2.wav")
     Path("predictions.csv").write_text("file,label,confidence\n")
-    clips, classes = listed()
+    clips, classes, _ = listed()
     assert classes == ("cat", "owl", "犬")
     assert [len({clip.group for clip in clips if name in clip.labels}) for name in classes] == [2, 3, 2]
 
@@ -126,9 +115,16 @@ def test_folds_are_stratified_and_keep_groups_whole(seed):
         assert np.abs(targets[split.test].sum(0) - targets.sum(0) / 5).max() < 3
 
 
-def test_a_class_too_small_to_split_is_named():
-    with pytest.raises(InputError, match=r"class owl \(1\)"):
-        grouped_splits(np.eye(2, dtype=bool)[[0, 0, 1, 1]], ["a", "b", "c", "c"], ["dog", "owl"], 5)
+def test_a_class_from_one_recording_always_trains_and_is_never_tested():
+    splits = grouped_splits(np.eye(2, dtype=bool)[[0, 0, 0, 1, 1]], list("abccc"), ["dog", "owl"], 5)
+    assert sorted(list(split.test) for split in splits.values()) == [[0], [1]] and list(splits) == [1, 2]
+    assert all({2, 3, 4} < set(split.train) and len(split.train) == 4 for split in splits.values())
+
+
+def test_one_recording_gives_no_splits_and_a_class_without_clips_is_named():
+    assert grouped_splits(np.eye(2, dtype=bool), ["a", "a"], ["dog", "owl"], 5) == {}
+    with pytest.raises(InputError, match=r"class owl \(0\)"):
+        grouped_splits(np.eye(2, dtype=bool)[[0, 0]], ["a", "b"], ["dog", "owl"], 5)
 
 
 def test_random_splits_are_80_10_10_and_differ():
