@@ -32,7 +32,7 @@ def train(recipe, clips, folds, out, *keys):
 
 
 def main(esc50, scratch):
-    new, classes = list_esc50(esc50.absolute(), subset=True)
+    new, classes, _ = list_esc50(esc50.absolute(), subset=True)
     recordings = {clip.group for clip in new}
     old = [clip for clip in list_esc50(esc50.absolute()).clips if clip.group not in recordings]
     train("esc50", old, [1 if clip.fold == 1 else 2 for clip in old], scratch / "base", f"train.epochs={BASE_EPOCHS}")

@@ -85,7 +85,7 @@ def inputs_digest(recipe: Recipe, corpus: Corpus) -> str:
 def audio_corpus(
     recipe: Recipe, spec: ModelSpec, listing: Listing, folds: Sequence[int] | None, device: torch.device
 ) -> Corpus:
-    (clips, classes), data = listing, recipe.data
+    clips, classes, data = listing.clips, listing.classes, recipe.data
     # Splitting before decoding finds a wrong fold or a small class at once.
     choose_folds(folds, list(split(clips, [clip.group for clip in clips], classes, data.splits)))
     place = data.kind, data_root(data).resolve(), encoder_class(spec).cache_key(spec)
