@@ -5,10 +5,44 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-FFMPEG_SUFFIXES = {".m4a", ".mp4", ".aac", ".3gp", ".amr", ".wma", ".webm"}
-AUDIO_SUFFIXES = FFMPEG_SUFFIXES | {
-    *(".wav", ".wave", ".bwf", ".rf64", ".w64", ".flac", ".ogg", ".oga", ".opus"),
-    *(".mp3", ".aif", ".aiff", ".aifc", ".caf", ".au"),
+# A suffix only says that a file is worth opening; its content picks the decoder.
+AUDIO_SUFFIXES = {
+    *(
+        ".wav",
+        ".wave",
+        ".bwf",
+        ".rf64",
+        ".bw64",
+        ".w64",
+        ".aif",
+        ".aiff",
+        ".aifc",
+        ".caf",
+        ".au",
+        ".snd",
+        ".sph",
+        ".voc",
+    ),
+    *(".flac", ".wv", ".ape", ".tta", ".tak", ".shn", ".alac", ".dsf", ".dff"),
+    *(
+        ".ogg",
+        ".oga",
+        ".opus",
+        ".spx",
+        ".mp3",
+        ".mp2",
+        ".mpga",
+        ".m4a",
+        ".m4b",
+        ".m4r",
+        ".aac",
+        ".adts",
+        ".mka",
+        ".weba",
+    ),
+    *(".amr", ".awb", ".3ga", ".wma", ".ac3", ".eac3", ".dts", ".mpc", ".ra", ".oma", ".qcp", ".dss"),
+    *(".mp4", ".m4v", ".mov", ".3gp", ".3g2", ".mkv", ".webm", ".avi", ".wmv", ".asf", ".flv", ".ogv", ".mxf"),
+    *(".mpg", ".mpeg", ".vob", ".ts", ".mts", ".m2ts"),
 }
 SYSTEM_FOLDERS = {"__MACOSX", "$RECYCLE.BIN", "System Volume Information", "lost+found"}
 

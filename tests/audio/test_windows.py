@@ -7,7 +7,7 @@ import pytest
 import soxr
 from helpers import hiss, write_audio
 
-from audiograph.audio import reading
+from audiograph.audio import track
 from audiograph.audio.discovery import find_recordings
 from audiograph.audio.reading import Source
 from audiograph.audio.windows import read_windows
@@ -20,7 +20,7 @@ AUDIO = AudioSettings(window=1)
 @pytest.mark.parametrize("hop", [None, 0.37, 0.0333])
 @pytest.mark.parametrize("seconds", [1, 3, 3.002, 3.9])
 def test_windows_hold_the_right_samples_whatever_the_block_size(monkeypatch, block, hop, seconds):
-    monkeypatch.setattr(reading, "BLOCK_SAMPLES", block)
+    monkeypatch.setattr(track, "BLOCK_SAMPLES", block)
     samples = hiss(seconds)
     windows = list(read_windows(Source(samples, 16000), AUDIO, hop))
     for window in windows:
@@ -31,7 +31,7 @@ def test_windows_hold_the_right_samples_whatever_the_block_size(monkeypatch, blo
 
 
 def test_streamed_resampling_equals_resampling_at_once(monkeypatch):
-    monkeypatch.setattr(reading, "BLOCK_SAMPLES", 5000)
+    monkeypatch.setattr(track, "BLOCK_SAMPLES", 5000)
     samples = np.random.default_rng(0).normal(size=3 * 44100).astype(np.float32)
     streamed = np.concatenate([window.samples for window in read_windows(Source(samples, 44100), AUDIO)])
     np.testing.assert_allclose(streamed, soxr.resample(samples, 44100, 16000), atol=1e-5)

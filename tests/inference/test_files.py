@@ -73,7 +73,6 @@ def test_broken_files_are_named_and_the_batch_goes_on(checkpoint, mode):
     whole = write_audio("in/z_good.wav", SIREN).read_bytes()
     Path("in/empty.wav").touch()
     Path("in/header.wav").write_bytes(whole[:44])
-    Path("in/unfinished.wav").write_bytes(whole[:40] + bytes(4) + whole[44:])
     Path("in/dangling.wav").symlink_to("gone.wav")
     os.mkfifo("in/pipe.wav")
     for name in ("text.wav", "text.m4a"):
@@ -85,7 +84,6 @@ def test_broken_files_are_named_and_the_batch_goes_on(checkpoint, mode):
     for cause in (
         "empty.wav: is an empty file",
         "header.wav: has a header but no samples",
-        "unfinished.wav: has a header that was never finalised",
         "dangling.wav: cannot be read",
         "pipe.wav: cannot be read",
         "text.wav: is not audio",
@@ -100,3 +98,15 @@ def test_names_survive_a_locale_that_is_not_utf8(checkpoint):
     ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     out, err = spawn("predict", "input=café", f"checkpoint={checkpoint}", env=ascii_only).communicate()
     assert out.decode().splitlines()[1].startswith("鸟 é.wav,siren,"), err
+
+
+def test_a_header_that_counts_no_samples(model):
+    whole = write_audio("whole.wav", SIREN).read_bytes()
+    Path("unfinished.wav").write_bytes(whole[:40] + bytes(4) + whole[44:])
+    assert_like_clean(model, "unfinished.wav", 0.01)
+
+
+def test_a_list_of_quiet_integers(model):
+    quiet = (SIREN / np.abs(SIREN).max() * 300).astype(np.int16)
+    listed, array = model.classify(quiet.tolist(), 16000), model.classify(quiet, 16000)
+    assert (listed.label, listed.confidence) == ("siren", array.confidence)
