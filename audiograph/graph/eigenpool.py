@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from audiograph.graph.graph import Graph, Pooled, coarsen, full_precision, node_mask, off_diagonal, real_edges
-from audiograph.graph.partition import degree_or_one, laplacian, spectral_partition, time_partition
+from audiograph.graph.partition import partition_needs_eigensolver, spectral_partition, time_partition
+from audiograph.graph.spectrum import degree_or_one, eigenvectors, laplacian, padding_last
 
 
 @torch.no_grad()
@@ -41,8 +42,9 @@ def cluster_modes(adj: Tensor, members: Tensor, modes: int, signal: Tensor, norm
 
     # Lowering the known first mode's eigenvalue keeps it first when a cluster is disconnected.
     known = first[graphs, nodes] * filled
-    lowered = laplacian(blocks, filled, normalized) - (known[..., :, None] * known[..., None, :]).nan_to_num()
-    vectors = torch.linalg.eigh(lowered).eigenvectors[..., 1:modes] * filled[:, :, None, 1:modes]
+    matrix = padding_last(laplacian(blocks, normalized), filled)
+    lowered = matrix - (known[..., :, None] * known[..., None, :]).nan_to_num()
+    vectors = eigenvectors(lowered)[..., 1:modes] * filled[:, :, None, 1:modes]
     agreement = (vectors * (signal[graphs, nodes] * filled)[..., None]).sum(2, keepdim=True)
     vectors = torch.where(agreement < 0, -vectors, vectors)
 
@@ -82,6 +84,15 @@ class EigenPool(nn.Module):
     ) -> None:
         super().__init__()
         self.pool_size, self.modes, self.partition, self.normalized = pool_size, modes, partition, normalized
+
+    def clusters(self, nodes: int) -> int:
+        """K for graphs padded to `nodes`, and so the next level's nodes."""
+        return max(1, nodes // self.pool_size) if self.pool_size else 1
+
+    def needs_eigensolver(self, nodes: int) -> bool:
+        """Whether graphs padded to `nodes` call `eigh`, which neither ONNX nor a CUDA graph can hold."""
+        spectral = self.partition == "spectral"
+        return self.modes > 1 or (spectral and partition_needs_eigensolver(nodes, self.clusters(nodes)))
 
     def forward(self, x: Tensor, adj: Tensor, mask: Tensor | None = None, assign_x: Tensor | None = None) -> Pooled:
         """Eigenvectors are oriented by the energy of `assign_x`, or of `x` without one."""

@@ -2,10 +2,15 @@
 
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from audiograph.graph.graph import full_precision, off_diagonal, real_edges
+from audiograph.graph.purification import first_best, purified_embedding
+from audiograph.graph.spectrum import eigenvectors, laplacian, padding_last
 
 REFINEMENTS = 3
+PURIFIED_NODES, PURIFIED_CLUSTERS = 128, 32  # purification costs N³ + K⁴, and past these an eigensolver is far faster
+NEGLIGIBLE = 1e-2  # a shorter vector is not scaled up to length 1, as it may be all rounding error
 
 
 def cluster_counts(mask: Tensor, pool_size: int) -> tuple[Tensor, int]:
@@ -24,46 +29,44 @@ def time_partition(mask: Tensor, pool_size: int) -> Tensor:
     return membership(labels, clusters, mask)
 
 
-def laplacian(adj: Tensor, real: Tensor, normalized: bool) -> Tensor:
-    """D − A or D^-½ (D − A) D^-½, with the eigenvalues of padded nodes lifted above all others."""
-    degree = adj.sum(-1)
-    matrix = torch.diag_embed(degree) - adj
-    if normalized:
-        scale = degree_or_one(degree).rsqrt()
-        matrix = matrix * scale[..., :, None] * scale[..., None, :]
-    diagonal = matrix.diagonal(dim1=-2, dim2=-1)
-    diagonal += ~real * (2 * diagonal.amax(-1, keepdim=True) + 1)
-    return matrix.nan_to_num_()  # eigh would raise; the NaN still reaches the loss through the features
-
-
-def degree_or_one(degree: Tensor) -> Tensor:
-    return torch.where(degree > 0, degree, 1)
+def partition_needs_eigensolver(nodes: int, clusters: int) -> bool:
+    return clusters > 1 and (nodes > PURIFIED_NODES or clusters > PURIFIED_CLUSTERS)
 
 
 @torch.no_grad()
 def spectral_partition(adj: Tensor, mask: Tensor, pool_size: int) -> Tensor:
-    """Spectral clustering with no random start, so node order does not matter.
+    """Spectral clustering with no random start, so node order only decides between nodes that the edges make alike.
 
-    The K lowest eigenvectors embed the nodes. A pivoted LU factorisation picks K nodes that span the
-    embedding, each node joins the one it leans on most, and a few k-means steps refine that.
+    The K lowest eigenvectors embed the nodes. Pivoted elimination picks K nodes that span the embedding,
+    each node joins the one it leans on most, and a few k-means steps refine that. No weight may be negative.
     """
     counts, clusters = cluster_counts(mask, pool_size)
     if clusters == 1:
         return mask[..., None]
     with full_precision(adj):
-        adj = real_edges(adj * off_diagonal(adj), mask)
-        in_use = (torch.arange(clusters, device=adj.device) < counts)[:, None]  # (B, 1, K)
-        vectors = torch.linalg.eigh(laplacian(adj, mask, normalized=True)).eigenvectors[..., :clusters]
+        matrix = laplacian(real_edges(adj * off_diagonal(adj), mask), normalized=True)
+        in_use = torch.arange(clusters, device=adj.device) < counts  # (B, K)
+        embed = solved_embedding if partition_needs_eigensolver(adj.shape[1], clusters) else purified_embedding
+        basis, leaning = embed(matrix, mask, in_use)
 
-        # With P·L·U = V, the first k columns of P·L span the first k eigenvectors, for every k.
-        permutation, lower, _ = torch.linalg.lu(vectors)
-        lower = lower * in_use
-        leaning = torch.linalg.solve_triangular(lower[:, :clusters], lower, upper=False, left=False, unitriangular=True)
-        labels = (permutation @ leaning).masked_fill(~in_use, -torch.inf).argmax(2)
+        def best(scores: Tensor, allowed: Tensor) -> Tensor:
+            return membership(first_best(torch.where(allowed, scores, -torch.inf))[..., 0], clusters, mask)
 
-        points = torch.nn.functional.normalize(vectors * in_use, dim=2)
+        members = best(leaning.mT, in_use[:, None])
+        points = normalize(basis.mT, dim=2, eps=NEGLIGIBLE)
         for _ in range(REFINEMENTS):
-            members = membership(labels, clusters, mask).to(adj.dtype)
-            centres = torch.nn.functional.normalize(members.mT @ points, dim=2)
-            labels = (points @ centres.mT).masked_fill(members.sum(1, keepdim=True) == 0, -torch.inf).argmax(2)
-        return membership(labels, clusters, mask)
+            weights = members.to(adj.dtype)
+            centres = normalize(weights.mT @ points, dim=2, eps=NEGLIGIBLE)
+            members = best(points @ centres.mT, weights.sum(1, keepdim=True) > 0)
+        return members
+
+
+def solved_embedding(matrix: Tensor, mask: Tensor, in_use: Tensor) -> tuple[Tensor, Tensor]:
+    """As `purified_embedding`, by an eigensolver and an LU factorisation."""
+    clusters, in_use = in_use.shape[1], in_use[:, None]
+    vectors = eigenvectors(padding_last(matrix, mask))[..., :clusters]
+    # With P·L·U = V, the first k columns of P·L span the first k eigenvectors, for every k.
+    permutation, lower, _ = torch.linalg.lu(vectors)
+    lower = lower * in_use
+    leaning = torch.linalg.solve_triangular(lower[:, :clusters], lower, upper=False, left=False, unitriangular=True)
+    return (vectors * in_use).mT, (permutation @ leaning).mT

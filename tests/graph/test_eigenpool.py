@@ -1,12 +1,18 @@
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 import torch
-from builders import awkward_graphs, permuted, random_graphs
+from builders import alone, awkward_graphs, permuted, random_graphs, with_junk_padding
 from torch.testing import assert_close
 
 from audiograph.audio.shift import take_steps
+from audiograph.graph import spectrum
 from audiograph.graph.edges import temporal_edges
 from audiograph.graph.eigenpool import EigenPool, cluster_modes, eigen_pool, node_energy
 from audiograph.graph.partition import spectral_partition, time_partition
+from audiograph.graph.purification import STEPS, purify, reversed_spectrum
 
 
 def thetas(graph, members, modes, normalized=False):
@@ -94,6 +100,113 @@ def test_planted_clusters_are_found():
     blocks = torch.block_diag(*[torch.ones(size, size) for size in (4, 5, 6)])
     members = spectral_partition((blocks + 0.01)[None], torch.ones(1, 15, dtype=bool), 5)[0].float()
     assert torch.equal(members @ members.T, blocks)
+
+
+def together(members):
+    return members.float() @ members.float().mT
+
+
+def test_purification_gives_the_projector_onto_each_graphs_lowest_eigenvectors():
+    graph, ranks = random_graphs((30, 1, 12, 7), dtype=torch.float32), [7, 1, 3, 7]
+    matrix = spectrum.laplacian(graph.adj, normalized=True)
+    projectors = purify(reversed_spectrum(matrix / 2, graph.mask), torch.tensor(ranks), STEPS)
+    for projector, vectors, rank in zip(
+        projectors, spectrum.eigenvectors(spectrum.padding_last(matrix, graph.mask)), ranks, strict=True
+    ):
+        assert_close(projector, vectors[:, :rank] @ vectors[:, :rank].T, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("pool_size", [1, 2, 4, 9])
+def test_purification_and_the_eigensolver_give_the_same_clusters(pool_size):
+    """Padding takes the batch past the size limit, so this also shows that it changes nothing."""
+    graph = random_graphs((32, 13, 1, 27, 20), density=0.2, dtype=torch.float32)
+    padded = with_junk_padding(graph, 100)
+    assert EigenPool(pool_size).needs_eigensolver(132) and not EigenPool(pool_size).needs_eigensolver(32)
+    purified, solved = (together(spectral_partition(part.adj, part.mask, pool_size)) for part in (graph, padded))
+    assert torch.equal(purified, solved[:, :32, :32])
+    assert torch.equal(purified[1:2, :13, :13], together(spectral_partition(*alone(graph, 1)[1:], pool_size)))
+
+
+@pytest.mark.parametrize("nodes", [8, 13, 16, 50, 80, 128])
+@pytest.mark.parametrize("ring", [False, True])
+def test_rings_and_chains_are_cut_into_short_runs(nodes, ring):
+    """Silence gives these graphs. A ring's eigenvalues come in pairs, and an even K parts one."""
+    mask = torch.ones(1, nodes, dtype=bool)
+    members = spectral_partition(temporal_edges(mask, ring=ring), mask, 4)[0]
+    assert (members & ~members.roll(1, 0)).sum(0).tolist() == [1] * (nodes // 4)
+    assert members.sum(0).max() <= 7
+
+
+@pytest.mark.parametrize("cliques", [(16,), (1,) * 16, (2,) * 8, (3, 3, 5, 5), (8, 8), (10, 1, 1, 1, 1, 1, 1)])
+def test_cliques_are_split_only_when_there_are_fewer_than_clusters(cliques):
+    blocks = torch.block_diag(*[torch.ones(size, size) for size in cliques])[None]
+    members = spectral_partition(blocks, torch.ones(1, 16, dtype=bool), 4)
+    assert (members.sum(2) == 1).all() and members.any(1).all()
+    assert (together(members) >= blocks if len(cliques) >= 4 else together(members) <= blocks).all()
+
+
+@pytest.mark.parametrize(
+    ("pool", "nodes", "needed"),
+    [
+        (EigenPool(4), 128, False),
+        (EigenPool(8), 129, True),
+        (EigenPool(2), 66, True),
+        (EigenPool(4, partition="time"), 200, False),
+        (EigenPool(None), 200, False),
+        (EigenPool(150), 200, False),
+        (EigenPool(4, modes=2), 8, True),
+    ],
+)
+def test_a_layer_says_whether_it_calls_the_eigensolver(pool, nodes, needed, monkeypatch):
+    calls, eigh = [], torch.linalg.eigh
+    monkeypatch.setattr(torch.linalg, "eigh", lambda matrix: calls.append(1) or eigh(matrix))
+    assert pool(*random_graphs((nodes,))).graph.x.shape[1] == pool.clusters(nodes)
+    assert pool.needs_eigensolver(nodes) == bool(calls) == needed
+
+
+@pytest.mark.parametrize("normalized", [False, True])
+def test_one_mode_reads_no_value_back(normalized):
+    x, adj, mask = (part.to("meta") for part in random_graphs(dtype=torch.float32))
+    EigenPool(4, normalized=normalized)(x.requires_grad_(), adj, mask).graph.x.sum().backward()
+    assert x.grad.is_meta
+
+
+def test_autocast_does_not_reach_the_partition():
+    graph = random_graphs((40, 31), dtype=torch.float32)
+    with torch.autocast("cpu", torch.bfloat16):
+        members = spectral_partition(graph.adj, graph.mask, 4)
+    assert torch.equal(members, spectral_partition(graph.adj, graph.mask, 4))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_one_mode_exports_to_onnx_with_a_free_batch_size(monkeypatch):
+    pytest.importorskip("onnxscript")
+    onnxruntime = pytest.importorskip("onnxruntime")
+    for steps in ("STEPS", "NESTED_STEPS"):  # tracing each one is slow
+        monkeypatch.setattr(f"audiograph.graph.purification.{steps}", 2)
+    graph, pool = random_graphs((9, 1, 5, 8, 9), dtype=torch.float32), EigenPool(4).eval()
+    example = tuple(part[:2] for part in graph)
+    program = torch.onnx.export(pool, example, dynamic_shapes=[{0: "batch"}] * 3, verbose=False)
+    session = onnxruntime.InferenceSession(program.model_proto.SerializeToString())
+    outputs = session.run(None, {name: part.numpy() for name, part in graph._asdict().items()})
+    expected = pool(*graph)
+    assert_close(list(map(torch.from_numpy, outputs)), [*expected.graph, expected.assignment])
+
+
+def test_the_first_call_of_the_eigensolver_has_no_company(monkeypatch):
+    loading, loaded, eigh = threading.Lock(), threading.Event(), torch.linalg.eigh
+
+    def lazily_loaded(matrix):
+        if not loaded.is_set():
+            assert loading.acquire(blocking=False)
+            time.sleep(0.05)
+            loaded.set()
+        return eigh(matrix)
+
+    monkeypatch.setattr(spectrum, "_ready", set())
+    monkeypatch.setattr(torch.linalg, "eigh", lazily_loaded)
+    with ThreadPoolExecutor(4) as threads:
+        assert len(list(threads.map(spectrum.eigenvectors, [torch.eye(3)] * 4))) == 4
 
 
 def test_only_the_features_take_a_gradient():
