@@ -21,28 +21,30 @@ from audiograph.datasets.esc50 import list_esc50
 from audiograph.graph.diffpool import diff_pool
 from audiograph.graph.eigenpool import EigenPool
 from audiograph.graph.losses import entropy_loss, link_loss
+from audiograph.models.classifier import build
 from audiograph.models.spec import ModelSpec
-from audiograph.training.setup import initial_model
 
 BATCH, FEATURES, POOL_SIZE, MODES = 32, 64, 4, 3
 
 
 def audio_graphs(clips, nodes):
     keys = {"audio.hop": 80000 // nodes, "audio.fft": 4096, "encoder.stack": 1, "edges.weighted": True}
-    model = initial_model(ModelSpec(recipe=load_recipe("esc50_frames", keys), classes=("any",)))
+    model = build(ModelSpec.from_recipe(load_recipe("esc50_frames", keys), classes=("any",)))
     return model.connect(model.nodes(model.frontend(waveforms(model, clips))))
 
 
+def reference_partition(adj, clusters):
+    return np.eye(clusters)[SpectralClustering(clusters, affinity="precomputed", random_state=0).fit_predict(adj)]
+
+
 def reference_coarsening(x, adj):
-    clusters = len(adj) // POOL_SIZE
-    labels = SpectralClustering(clusters, affinity="precomputed", random_state=0).fit_predict(adj)
-    pooled = np.zeros((clusters, MODES, x.shape[1]))
-    for cluster in np.unique(labels):
-        inside = np.flatnonzero(labels == cluster)
+    members = reference_partition(adj, len(adj) // POOL_SIZE)
+    pooled = np.zeros((members.shape[1], MODES, x.shape[1]))
+    for cluster in np.flatnonzero(members.any(0)):
+        inside = np.flatnonzero(members[:, cluster])
         block = adj[np.ix_(inside, inside)]
         vectors = np.linalg.eigh(np.diag(block.sum(1)) - block)[1][:, :MODES]
         pooled[cluster, : vectors.shape[1]] = vectors.T @ x[inside]
-    members = np.eye(clusters)[labels]
     return pooled, members.T @ adj @ members, members
 
 
