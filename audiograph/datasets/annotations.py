@@ -7,7 +7,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from audiograph.datasets.cells import LabelReader, is_present, seconds
+from audiograph.datasets.cells import LabelReader, is_present
 from audiograph.datasets.clips import Annotated, Event, Listing, listing_of
 from audiograph.datasets.columns import choose_columns, describe_columns
 from audiograph.datasets.contents import Contents, counted, opening, some
@@ -16,9 +16,8 @@ from audiograph.datasets.groups import grouped
 from audiograph.datasets.locator import place
 from audiograph.datasets.stretches import TIME_DIGITS, Stretch, seconds_held, stretches
 from audiograph.datasets.table import Row, Table, open_table
-from audiograph.datasets.tracks import open_track, track_separator
+from audiograph.datasets.tracks import open_track
 from audiograph.inference.formats import FORMATS
-from audiograph.runtime.console import say
 from audiograph.runtime.errors import InputError
 from audiograph.runtime.files import readable
 from audiograph.runtime.text import name_key
@@ -41,13 +40,15 @@ class Mark(NamedTuple):
 
 
 def open_sheet(path: Path, contents: Contents) -> Sheet:
-    table = (
-        None if track_separator(opening(path)) and not contents.mapped else open_table(path, contents.is_timed_header)
-    )
+    table = open_table(path, contents.is_timed_header)
     columns = choose_columns(table, contents.mapped) if table else {}
     if table is None:
         table = open_track(path)
         columns = {role: index for index, role in enumerate(table.header)}
+    for role in ("group", "fold"):  # they belong to recordings, and so to a manifest
+        if contents.mapped.get(role):
+            raise InputError(f"data.columns={role}:... needs a manifest, and {path} is an annotation file")
+        columns.pop(role, None)
     if table.lines and "label" not in columns:
         raise InputError(
             f"{path} has no label column; name one of {', '.join(table.header)} with data.columns=label:HEADING"
@@ -87,8 +88,9 @@ def files_of(sheet: Sheet, contents: Contents) -> list[Path]:
 def check_sequence(sheet: Sheet, files: list[Path], times: list[Stretch]) -> None:
     """In a table over several files, Raven's times run on from one file to the next."""
     table, columns = sheet.table, sheet.columns
-    if "file_offset" in columns and "file" not in columns:
-        origins = [(seconds(row, "start") or 0) - time.start for row, time in zip(sheet.rows, times, strict=True)]
+    if "file_offset" in columns and "file" not in columns and sheet.rows:
+        running = stretches(table, {"start": columns["start"]}, sheet.rows)
+        origins = [overall.start - time.start for overall, time in zip(running, times, strict=True)]
         if max(origins) - min(origins) > 0.1:
             raise InputError(f"{table.path} covers several files; in Raven, add the measurement Begin File")
     if "file_offset" not in columns and "file" in columns and table.headings[columns["file"]].startswith("begin"):
@@ -112,7 +114,7 @@ def marks_of(sheet: Sheet, files: list[Path], contents: Contents, reader: LabelR
         labels = reader.labels(row)
         if not labels and (file, (start, end)) not in labelled:
             raise row.error("the label is empty")
-        if end is None or seconds(row, "start") is None:
+        if end is None or not row.cells.get("start"):
             raise row.error("an event needs a start and an end")
         if end == start:
             start, end = max(0, start - POINT_SECONDS / 2), end + POINT_SECONDS / 2
@@ -138,7 +140,7 @@ def merged(recording: Path, by_file: dict[Path, set[Mark]]) -> set[Mark]:
 
 
 def check_not_class_folders(contents: Contents, recordings: list[Annotated], unannotated: list[Path]) -> None:
-    if contents.data.kind == "annotations" or not unannotated or len(contents.top_folders) < 2:
+    if contents.data.kind == "annotations" or len(contents.top_folders) < 2:
         return
     labels = {name_key(event.label) for recording in recordings for event in recording.events}
     labels.add(name_key(contents.data.background))
@@ -152,6 +154,7 @@ def check_not_class_folders(contents: Contents, recordings: list[Annotated], una
 
 def list_annotations(contents: Contents) -> Listing:
     data, locator = contents.data, contents.locator
+    contents.check_readable()
     sheets = [open_sheet(path, contents) for path in contents.tables["annotation"]]
     reader = LabelReader(row for sheet in sheets for row in sheet.rows)
     background = reader.spellings.usual(data.background)
@@ -173,13 +176,13 @@ def list_annotations(contents: Contents) -> Listing:
         recording = Annotated(readable(locator.name_of(path)), path, events, bool(data.partial or rejected), rejected)
         recordings.append(recording)
         clips += [clip_of(recording, *event) for event in events] + gap_clips(recording, background)
-    unannotated = [path for path in contents.recordings if path not in marks]
+    unannotated = [path for path in locator.recordings if path not in marks] if contents.root.is_dir() else []
     check_not_class_folders(contents, recordings, unannotated)
 
     readings = Counter(describe_columns(sheet.table, sheet.columns) for sheet in sheets if sheet.rows)
     for reading, count in readings.items():
-        say(f"columns of {counted(count, 'file')}: {reading}")
+        contents.notes.append(f"columns of {counted(count, 'file')}: {reading}")
     if several := [locator.name_of(path) for path in sorted(marks) if len(marks[path]) > 1]:
-        say(f"merged the annotation files of {counted(len(several), 'recording')}: {some(several)}")
-    contents.say_left_out(unannotated, "with no annotation file")
+        contents.notes.append(f"merged the annotation files of {counted(len(several), 'recording')}: {some(several)}")
+    contents.note_left_out(unannotated, "with no annotation file")
     return listing_of(grouped(clips, data.group), recordings)

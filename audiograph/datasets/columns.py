@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from itertools import product
 
-from audiograph.datasets.cells import TIME
+from audiograph.datasets.cells import is_time
 from audiograph.datasets.table import Table, heading
 from audiograph.runtime.errors import InputError
 
@@ -120,7 +120,7 @@ def check_no_times_are_missed(table: Table, found: Mapping[str, int], mapped: Ma
         for index, name in enumerate(headings)
         if index not in found.values() and not NEVER_A_TIME.fullmatch(name)
         if (cells := list(filter(None, table.column(index))))
-        if all(TIME.fullmatch(cell.replace(",", ".")) for cell in cells)
+        if all(map(is_time, cells))
     ]
 
     def varies_within_a_file(index: int) -> bool:

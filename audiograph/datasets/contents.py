@@ -9,15 +9,14 @@ from pathlib import Path, PureWindowsPath
 
 from audiograph.audio.discovery import AUDIO_SUFFIXES, SYSTEM_FOLDERS
 from audiograph.config.data import DataSettings
-from audiograph.datasets.columns import has
+from audiograph.datasets.columns import HEADINGS, has
 from audiograph.datasets.locator import TABLE_FOLDER, Locator, folded, root_around
-from audiograph.datasets.table import find_header
-from audiograph.datasets.tracks import track_separator
-from audiograph.runtime.console import say
+from audiograph.datasets.table import find_header, heading
+from audiograph.datasets.tracks import is_track
 from audiograph.runtime.errors import InputError
 
-TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".ann", ".lab")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".ann", ".lab", *WORKBOOK_SUFFIXES)
 ANNOTATION_NAME = re.compile(r"(?i).+\.(selections\.txt|labels\.txt|ann)")
 OPENING_BYTES = 16_384
 
@@ -45,15 +44,15 @@ class Contents:
 
     def __init__(self, root: Path, data: DataSettings) -> None:
         self.root, self.data, self.mapped = root, data, data.headings
-        self.locator = Locator(root if root.is_dir() else root_around(root))
+        self.notes: list[str] = []  # what the reader understood
+        self.locator = Locator(root)
+        self.recordings = self.locator.recordings if root.is_dir() else []
+        if not self.recordings:
+            self.locator = Locator(root_around(root / "table" if root.is_dir() else root))
 
-    @cached_property
-    def recordings(self) -> list[Path]:
-        """Those that are expected to have labels."""
-        found = self.locator.recordings if self.root.is_dir() else []
-        if closed := next((path for path in found if path.is_dir()), None):
+    def check_readable(self) -> None:
+        if closed := next((path for path in self.recordings if path.is_dir()), None):
             raise InputError(f"the folder {closed} cannot be read (no permission)")
-        return found
 
     @cached_property
     def top_folders(self) -> set[str]:
@@ -81,7 +80,7 @@ class Contents:
             folder / name
             for folder in folders
             for name in next(os.walk(folder), ("", [], []))[2]
-            if name.lower().endswith(TEXT_SUFFIXES + WORKBOOK_SUFFIXES) and not name.startswith((".", "~"))
+            if name.lower().endswith(TABLE_SUFFIXES) and not name.startswith((".", "~"))
             if (folder / name).is_file()
         )
 
@@ -97,9 +96,9 @@ class Contents:
             return True
         return without_suffix and any(folded(cell.name) in self.locator.by_name for cell in cells)
 
-    def say_left_out(self, recordings: Sequence[Path], reason: str) -> None:
+    def note_left_out(self, recordings: Sequence[Path], reason: str) -> None:
         if names := [self.locator.name_of(path) for path in recordings]:
-            say(f"left out {counted(len(names), 'recording')} {reason}: {some(names, 20)}")
+            self.notes.append(f"left out {counted(len(names), 'recording')} {reason}: {some(names, 20)}")
 
     def is_near_the_top(self, path: Path) -> bool:
         folder = path.parent
@@ -125,15 +124,14 @@ def is_manifest(contents: Contents, path: Path, text: str) -> bool:
 
 
 def is_annotation(contents: Contents, path: Path, text: str) -> bool:
-    if ANNOTATION_NAME.fullmatch(path.name) or track_separator(text):
+    beside_recording = bool(contents.locator.named_by(path))
+    if ANNOTATION_NAME.fullmatch(path.name) or is_track(text, beside_recording):
         return True
     header = find_header(text, contents.is_timed_header)
     if header is None:
-        return not text.strip() and bool(contents.locator.named_by(path))
-    labelled = find_header(
-        text, lambda row: has("label", row, contents.mapped) and not has("file", row, contents.mapped)
-    )
-    return bool(labelled or contents.locator.named_by(path))
+        return beside_recording and not text.strip()
+    roles = {role for role in HEADINGS if has(role, set(map(heading, header.cells)), contents.mapped)}
+    return bool(roles & {"label", "end", "duration"}) if beside_recording else "label" in roles and "file" not in roles
 
 
 KINDS: list[tuple[str, Callable[[Contents, Path, str], bool]]] = [

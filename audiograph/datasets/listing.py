@@ -6,10 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from audiograph.audio.discovery import describe_passed_over
 from audiograph.config.data import DataSettings
 from audiograph.datasets.annotations import first_annotation, list_annotations
 from audiograph.datasets.clips import Annotated, Clip, Event, Listing
-from audiograph.datasets.contents import Contents, counted, some
+from audiograph.datasets.contents import TABLE_SUFFIXES, Contents, counted, some
 from audiograph.datasets.demo import write_demo
 from audiograph.datasets.esc50 import FOLDER, fetch_esc50, list_esc50
 from audiograph.datasets.folders import list_class_folders, list_named_files
@@ -55,10 +56,13 @@ def list_own(root: Path, data: DataSettings, labelling: Labelling | None = None)
     contents = Contents(root, data)
     labelling = labelling or labelling_of(contents)
     listing = labelling.read(contents)
-    say(f"read {root} as {labelling.title}")
+    say("\n".join([f"read {root} as {labelling.title}", *contents.notes]))
     unread = sorted(path for kind, paths in contents.tables.items() if kind != labelling.reads for path in paths)
     if unread:
-        say(f"not read as labels: {some([contents.locator.name_of(path) for path in unread])}")
+        say(f"not read as labels: {some([contents.locator.name_of(path) for path in unread], 3)}")
+    others = {kind: count for kind, count in contents.locator.passed_over.items() if kind not in TABLE_SUFFIXES}
+    if others and labelling is not MANIFEST:
+        say(describe_passed_over(Counter(others)))
     return listing
 
 

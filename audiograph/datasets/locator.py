@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path, PurePosixPath, PureWindowsPath
@@ -41,11 +41,12 @@ class Locator:
         self.root = root
         self.located: dict[tuple[Path, str], Path] = {}
         self.spellings: dict[tuple[Path, str], Path] = {}
+        self.passed_over: Counter[str] = Counter()
         self.moved_from: dict[Path, str] = {}
 
     @cached_property
     def recordings(self) -> list[Path]:
-        return list(find_recordings(self.root))
+        return list(find_recordings(self.root, self.passed_over))
 
     @cached_property
     def by_name(self) -> dict[str, list[Path]]:
@@ -90,7 +91,9 @@ class Locator:
             for path in named
             if "/" not in cell or any(folded(each.as_posix()).endswith(ending) for each in (path, path.with_suffix("")))
         ]
-        return nearest(named, table.parent) if annotation else named
+        if annotation:
+            return nearest(named, table.parent)
+        return [path for path in named if path.is_relative_to(table.parent)] or named
 
     def moved(self, cell: str, named: list[Path]) -> list[Path]:
         """Raven stores the path on the annotator's computer."""

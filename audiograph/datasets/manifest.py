@@ -17,7 +17,6 @@ from audiograph.datasets.groups import grouped
 from audiograph.datasets.locator import place
 from audiograph.datasets.stretches import Stretch, seconds_held, stretch_name, stretches
 from audiograph.datasets.table import Row, Table, open_table
-from audiograph.runtime.console import say
 from audiograph.runtime.errors import InputError
 from audiograph.runtime.text import name_key
 
@@ -58,12 +57,12 @@ def read_entries(table: Table, columns: dict[str, int], contents: Contents) -> I
     has_folds = any(row.cells.get("fold") for row in rows)
     is_dcase = table.headings[columns["label"]].startswith("eventlabel")
     for row, stretch in zip(rows, stretches(table, columns, rows), strict=True):
+        name, file = row.cells["file"].replace("\\", "/"), contents.locator.locate(row, table.path)
         labels = reader.labels(row)
         if not labels and not (is_dcase and stretch == (0, None)):  # DCASE's row for a file without events
             raise row.error(f"the label is empty; write {background} if there is nothing to hear")
         if stretch.end == stretch.start:
             raise row.error(f"end ({stretch.end:g}) should come after start ({stretch.start:g})")
-        name, file = row.cells["file"].replace("\\", "/"), contents.locator.locate(row, table.path)
         fold = row.whole_number("fold") if has_folds else None
         yield Entry(row, name, file, stretch, labels or [reader.spellings.usual(background)], is_present(row), fold)
 
@@ -127,7 +126,7 @@ def list_manifest(contents: Contents) -> Listing:
             raise InputError(f"{path}: {recording.name} lies in several folds, so its background would lie in none")
         clips += gaps
 
-    say(f"columns of {path.name}: {describe_columns(table, columns)}")
+    contents.notes.append(f"columns of {path.name}: {describe_columns(table, columns)}")
     unlisted = [file for file in contents.recordings if file not in by_file]
-    contents.say_left_out([file for file in unlisted if place(file) not in contents.locator.spellings], "not listed")
+    contents.note_left_out([file for file in unlisted if place(file) not in contents.locator.spellings], "not listed")
     return listing_of(grouped(clips, data.group), recordings)

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from audiograph.audio.reading import Source, read_blocks
-from audiograph.datasets.cells import seconds
+from audiograph.audio.reading import Source, read_blocks, read_duration
+from audiograph.datasets.cells import decimal_marks, seconds
 from audiograph.datasets.columns import MILLISECONDS, TIME_ROLES
 from audiograph.datasets.table import Row, Table
 from audiograph.runtime.errors import AudioError
@@ -22,9 +22,12 @@ def stretches(table: Table, columns: dict[str, int], rows: list[Row]) -> list[St
     """Times within each row's own file. A point has `end == start`."""
     roles = [role for role in TIME_ROLES if role in columns]
     per_second = {role: 1000 if table.headings[columns[role]].endswith(MILLISECONDS) else 1 for role in roles}
+    marks = decimal_marks(row.cells[role] for row in rows for role in roles)
 
     def stretch(row: Row) -> Stretch:
-        times = {role: value / per_second[role] for role in roles if (value := seconds(row, role)) is not None}
+        times = {role: value / per_second[role] for role in roles if (value := seconds(row, role, marks)) is not None}
+        if times and (unknown := next((role for role in roles if row.cells[role] and role not in times), None)):
+            raise row.error(f"{unknown} should be seconds or h:mm:ss, not {row.cells[unknown]!r}")
         start, end = times.get("start", 0), times.get("end")
         if end is not None and end < start:
             raise row.error(f"end ({end:g}) should come after start ({start:g})")
@@ -48,8 +51,10 @@ def stretch_name(name: str, start: float, end: float | None) -> str:
 
 
 def seconds_held(path: Path, start: float, end: float | None) -> float:
-    """How much of a stretch the file holds. It is decoded, since a header's length may be wrong."""
+    """How much of a stretch the file holds. A header's length may be wrong, so the decoder is asked."""
     try:
+        if end is None:
+            return max(0, read_duration(path) - start)
         return sum(map(len, read_blocks(Source(path, start=start, end=end), MEASURING_RATE))) / MEASURING_RATE
     except AudioError:  # a broken file is named when its clips are read
         return 0

@@ -67,7 +67,7 @@ def heading(cell: str) -> str:
 
 
 def tidy(cell: str) -> str:
-    return from_text(cell.strip())
+    return from_text(cell.replace("\0", "").strip())
 
 
 def table_text(path: Path) -> str:

@@ -2,11 +2,11 @@
 
 import csv
 import re
-from itertools import islice
+from itertools import dropwhile
 from pathlib import Path, PurePosixPath
 
 from audiograph.audio.discovery import AUDIO_SUFFIXES
-from audiograph.datasets.cells import TIME
+from audiograph.datasets.cells import is_time
 from audiograph.datasets.columns import HEADINGS, OFFSET
 from audiograph.datasets.table import HEADER_WITHIN_ROWS, Table, heading, table_text, tidy
 from audiograph.runtime.errors import InputError
@@ -20,13 +20,11 @@ def split_line(line: str, separator: str) -> list[str]:
     return [tidy(cell) for cell in next(csv.reader([line[:MAX_LINE]], delimiter=separator, skipinitialspace=True))]
 
 
-def is_time(cell: str) -> bool:
-    return bool(TIME.fullmatch(re.sub(r"[,.](?=.*[,.])", "", cell.removeprefix("-")).replace(",", ".")))
-
-
 def event_cells(line: str, separator: str) -> list[str] | None:
     """The file (or nothing), start, end and label of `[file [scene]] start end label [more]`."""
-    cells, file = split_line(line.strip(), separator), ""
+    cells, file = split_line(line.strip(" "), separator), ""
+    if separator != " ":
+        cells = list(dropwhile(lambda cell: not cell, cells))  # a spreadsheet's empty first column
     if cells and PurePosixPath(cells[0]).suffix.lower() in AUDIO_SUFFIXES:
         file, *cells = cells
         cells = cells[1:] if cells and not is_time(cells[0]) else cells
@@ -37,37 +35,50 @@ def event_cells(line: str, separator: str) -> list[str] | None:
     return [file, *cells[:2], separator.join(cells[2:] if whole else cells[2:3])]
 
 
-def track_separator(text: str) -> str | None:
-    """The separator, if the text opens with an event, or with a title and then one."""
-    lines = [line for line in islice(text.split("\n", HEADER_WITHIN_ROWS), HEADER_WITHIN_ROWS) if line.strip()]
+def first_event(text: str) -> tuple[str, list[str]] | None:
+    """The separator of the first event near the top, and the lines above that."""
+    lines = text.split("\n", HEADER_WITHIN_ROWS)[:HEADER_WITHIN_ROWS]
     for number, line in enumerate(lines):
         for separator in SEPARATORS:
             if event_cells(line, separator):
-                return separator if all(is_title(above, separator) for above in lines[:number]) else None
+                return separator, lines[:number]
     return None
+
+
+def is_track(text: str, beside_recording: bool) -> bool:
+    """A track with a faulty first row is still one if it has a recording's name, unless it could be prose."""
+    if not (found := first_event(text)):
+        return False
+    separator, above = found
+    return (beside_recording and separator != " ") or all(is_title(line, separator) for line in above)
+
+
+def is_remark(line: str) -> bool:
+    """An empty row, a comment, or the line after a backslash on which Audacity gives a label's frequencies."""
+    return bool(re.match(r'[\s",;|]*($|\\|#(?![A-Z/0]+[!?]|N/A|##+[\t;,]))', line))  # but not Excel's #DIV/0!
 
 
 def is_title(line: str, separator: str) -> bool:
     cells = [heading(cell) for cell in split_line(line, separator) if cell]
-    if len(cells) < 2 or line.startswith("#"):
+    if is_remark(line) or len(cells) < 2:
         return not line.lstrip()[:1].isdigit()
     return cells[0] in HEADINGS["start"] and cells[1] in HEADINGS["end"] + OFFSET
 
 
 def open_track(path: Path) -> Table:
     text = table_text(path)
-    separator = track_separator(text)
-    if separator is None and text.strip():
+    found = first_event(text)
+    if found is None and not all(map(is_remark, text.split("\n"))):
         raise InputError(
             f"{path} has neither a header with start, end and label (see data.columns), nor such rows without one"
         )
+    separator = found[0] if found else "\t"
     lines: dict[int, list[str]] = {}
     for number, line in enumerate(text.split("\n"), 1):
-        # Audacity gives a label's frequencies on a line of their own, after a backslash.
-        if separator and line.strip(SEPARATORS + '"') and not line.lstrip('" ').startswith(("\\", "#")):
-            if cells := event_cells(line, separator):
-                lines[number] = cells
-            elif lines:
-                raise InputError(f"{path}, line {number}: expected a start, an end and a label, not {line[:60]!r}")
+        if cells := event_cells(line, separator):
+            lines[number] = cells
+        elif not (is_remark(line) or (not lines and is_title(line, separator))):
+            advice = "; if it is a header, name its columns with data.columns" * (not lines)
+            raise InputError(f"{path}, line {number}: expected a start, an end and a label, not {line[:60]!r}{advice}")
     first = 0 if any(cells[0] for cells in lines.values()) else 1
     return Table(path, HEADER[first:], {number: cells[first:] for number, cells in lines.items()})
