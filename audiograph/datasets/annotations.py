@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from audiograph.datasets.cells import LabelReader, is_present
 from audiograph.datasets.clips import Annotated, Event, Listing, listing_of
-from audiograph.datasets.columns import choose_columns, describe_columns
+from audiograph.datasets.columns import HEADINGS, choose_columns, describe_columns
 from audiograph.datasets.contents import Contents, counted, opening, some
 from audiograph.datasets.events import clip_of, gap_clips
 from audiograph.datasets.groups import grouped
@@ -44,7 +44,7 @@ def open_sheet(path: Path, contents: Contents) -> Sheet:
     columns = choose_columns(table, contents.mapped) if table else {}
     if table is None:
         table = open_track(path)
-        columns = {role: index for index, role in enumerate(table.header)}
+        columns = {role: index for index, role in enumerate(table.header) if role in HEADINGS}
     for role in ("group", "fold"):  # they belong to recordings, and so to a manifest
         if contents.mapped.get(role):
             raise InputError(f"data.columns={role}:... needs a manifest, and {path} is an annotation file")

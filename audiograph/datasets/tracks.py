@@ -12,7 +12,7 @@ from audiograph.datasets.table import HEADER_WITHIN_ROWS, Table, heading, table_
 from audiograph.runtime.errors import InputError
 
 SEPARATORS = "\t;|, "  # a decimal comma or a label may hold the later ones
-HEADER = ["file", "start", "end", "label"]
+HEADER = ["file", "start", "end", "label", "later columns"]
 MAX_LINE = 10_000
 
 
@@ -21,7 +21,7 @@ def split_line(line: str, separator: str) -> list[str]:
 
 
 def event_cells(line: str, separator: str) -> list[str] | None:
-    """The file (or nothing), start, end and label of `[file [scene]] start end label [more]`."""
+    """The cells under `HEADER` of `[file [scene]] start end label [more]`."""
     cells, file = split_line(line.strip(" "), separator), ""
     if separator != " ":
         cells = list(dropwhile(lambda cell: not cell, cells))  # a spreadsheet's empty first column
@@ -31,8 +31,8 @@ def event_cells(line: str, separator: str) -> list[str] | None:
     if len(cells) < 2 or not (is_time(cells[0]) and is_time(cells[1])):
         return None
     # A label may hold spaces and commas, so these end it only where more columns are usual.
-    whole = separator in ", " and not file
-    return [file, *cells[:2], separator.join(cells[2:] if whole else cells[2:3])]
+    after_label = len(cells) if separator in ", " and not file else 3
+    return [file, *cells[:2], separator.join(cells[2:after_label]), " ".join(cells[after_label:]).strip()]
 
 
 def first_event(text: str) -> tuple[str, list[str]] | None:
@@ -76,6 +76,11 @@ def open_track(path: Path) -> Table:
     lines: dict[int, list[str]] = {}
     for number, line in enumerate(text.split("\n"), 1):
         if cells := event_cells(line, separator):
+            # Such as `start end low high label`, or `start end confidence label`.
+            if is_time(cells[3]) and any(map(str.isalpha, cells[4])):
+                raise InputError(
+                    f"{path}, line {number}: the label could be {cells[3]} or {cells[4]}; add a header row"
+                )
             lines[number] = cells
         elif not (is_remark(line) or (not lines and is_title(line, separator))):
             advice = "; if it is a header, name its columns with data.columns" * (not lines)

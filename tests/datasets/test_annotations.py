@@ -124,6 +124,7 @@ def test_a_sequence_without_offsets_is_refused_unless_its_times_start_anew():
         ("a.txt", "#DIV/0!\t1\tfox\n" + AUDACITY, "a.txt, line 1: expected a start"),
         ("a.txt", "\t1\tfox\n" + AUDACITY, "a.txt, line 1: expected a start"),
         ("a.csv", "t0,t1,who\n1,2,fox\n", "name its columns with data.columns"),
+        ("a.txt", "1\t2\t0.9\tfox\n", "could be 0.9 or fox"),
         ("a.ann", "fox at two\n", "neither a header"),
         ("a.2.txt", AUDACITY, "not named after any recording"),
         ("a.txt", raven("Who", (1, 2, "fox")), "no label column"),
