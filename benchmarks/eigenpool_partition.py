@@ -2,7 +2,7 @@
 
 python benchmarks/eigenpool_partition.py ESC50_FOLDER CHECKPOINT
 
-The checkpoint is an EigenPooling model. It labels every clip with each of the first two partitions.
+The checkpoint is a one-mode EigenPooling model. It labels every clip with each of the first two partitions.
 """
 
 import sys
@@ -27,10 +27,8 @@ from audiograph.models.checkpoint import load_audio_checkpoint
 CUT_EVERY = 8  # scikit-learn is slow
 
 
-def eigensolver_partition(adj, mask, pool_size):
-    """The way that large graphs take, at any size."""
-    with patch("audiograph.graph.partition.PURIFIED_NODES", 0):
-        return spectral_partition(adj, mask, pool_size)
+def eigensolver_partition(adj, mask, pool_size, *_):
+    return spectral_partition(adj, mask, pool_size, eigensolver=True)
 
 
 def same_clusters(first, second):
@@ -89,7 +87,7 @@ if __name__ == "__main__":
     with threadpool_limits(1):
         figures = {
             "model": compare(model, clips),
-            "cpu_ms_per_graph": {nodes: cpu_ms_per_graph(graphs(nodes)) for nodes in (32, 50, 128, 512)},
+            "cpu_ms_per_graph": {nodes: cpu_ms_per_graph(graphs(nodes)) for nodes in (32, 50, 128)},
         }
     print(figures)
     record("eigenpool_partition", figures)

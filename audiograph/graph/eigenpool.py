@@ -102,6 +102,6 @@ class EigenPool(nn.Module):
         elif self.partition == "time":
             members = time_partition(mask, self.pool_size)
         else:
-            members = spectral_partition(adj, mask, self.pool_size)
+            members = spectral_partition(adj, mask, self.pool_size, self.needs_eigensolver(adj.shape[1]))
         signal = None if assign_x is None else node_energy(assign_x)
         return eigen_pool(x, adj, members, self.modes, self.normalized, signal)

@@ -34,11 +34,12 @@ def partition_needs_eigensolver(nodes: int, clusters: int) -> bool:
 
 
 @torch.no_grad()
-def spectral_partition(adj: Tensor, mask: Tensor, pool_size: int) -> Tensor:
+def spectral_partition(adj: Tensor, mask: Tensor, pool_size: int, eigensolver: bool = False) -> Tensor:
     """Spectral clustering with no random start, so node order only decides between nodes that the edges make alike.
 
     The K lowest eigenvectors embed the nodes. Pivoted elimination picks K nodes that span the embedding,
     each node joins the one it leans on most, and a few k-means steps refine that. No weight may be negative.
+    Small graphs take matrix products alone, unless `eigensolver` is set, which is faster on a CPU.
     """
     counts, clusters = cluster_counts(mask, pool_size)
     if clusters == 1:
@@ -46,8 +47,8 @@ def spectral_partition(adj: Tensor, mask: Tensor, pool_size: int) -> Tensor:
     with full_precision(adj):
         matrix = laplacian(real_edges(adj * off_diagonal(adj), mask), normalized=True)
         in_use = torch.arange(clusters, device=adj.device) < counts  # (B, K)
-        embed = solved_embedding if partition_needs_eigensolver(adj.shape[1], clusters) else purified_embedding
-        basis, leaning = embed(matrix, mask, in_use)
+        eigensolver = eigensolver or partition_needs_eigensolver(adj.shape[1], clusters)
+        basis, leaning = (solved_embedding if eigensolver else purified_embedding)(matrix, mask, in_use)
 
         def best(scores: Tensor, allowed: Tensor) -> Tensor:
             return membership(first_best(torch.where(allowed, scores, -torch.inf))[..., 0], clusters, mask)
