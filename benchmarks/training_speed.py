@@ -17,7 +17,7 @@ from audiograph.audio.augment import Augmenter
 from audiograph.config.lookup import load_recipe
 from audiograph.runtime.files import read_json
 from audiograph.runtime.jobs import usable_cores
-from audiograph.training.loop import losses
+from audiograph.training.objective import losses
 from audiograph.training.setup import initial_model, prepare
 
 EPOCHS, PLAIN_STEPS, TRAINING_CLIPS = 3, 25, 1600

@@ -17,7 +17,7 @@ from audiograph.evaluation.metrics import decide
 from audiograph.graph.graph import Graph
 from audiograph.graph.losses import clusters_in_use, entropy_loss, link_loss, predicted_links, uniform_assignment
 from audiograph.inference.decision import DecisionRule
-from audiograph.models.classifier import AudioClassifier, Nodes, Output, to_scores
+from audiograph.models.classifier import AudioClassifier, Nodes, Output, to_scores, window_logits
 from audiograph.models.graph_encoder import position_features
 
 MAX_CLIPS = 200
@@ -141,7 +141,8 @@ def measure(
     model: AudioClassifier, trial: Trial, before: Output, targets: Tensor, settings: LossSettings
 ) -> dict[str, Tensor]:
     after = model.classify(*trial.after)
-    top, scores = after.logits.argmax(1), to_scores(after.logits, model.spec.multi_label, model.spec.temperature)
+    top, spec = after.logits.argmax(1), model.spec
+    scores = to_scores(window_logits(after, spec.multi_label), spec.independent, spec.temperature)
     changed = (reorder(trial.after.graph.adj, trial.undo) - trial.before.graph.adj).abs() > EDGE_CHANGE
     figures = {
         "accuracy": torch.from_numpy(decide(DecisionRule(model.spec), scores.cpu().numpy(), targets.numpy()).correct),

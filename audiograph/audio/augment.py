@@ -1,5 +1,6 @@
 """Augmentation of cached frames (B, T, M), on their device and without a loop over clips."""
 
+import math
 from typing import NamedTuple
 
 import torch
@@ -57,6 +58,20 @@ def uniform(like: Tensor, low: float, high: float, columns: int = 1) -> Tensor:
     return torch.rand(len(like), columns, device=like.device) * (high - low) + low
 
 
+def chance(like: Tensor, share: float, columns: int = 1) -> Tensor:
+    """(B, columns), true with chance `share`."""
+    return torch.rand(len(like), columns, device=like.device) < share
+
+
+def pick(bank: Tensor, count: int) -> Tensor:
+    return bank.index_select(0, torch.randint(len(bank), (count,), device=bank.device))
+
+
+def decibels(level: Tensor) -> Tensor:
+    """As a ratio of powers."""
+    return (level * (math.log(10) / 10)).exp()
+
+
 def steps_of(like: Tensor, dim: int) -> Tensor:
     return torch.arange(like.shape[dim], device=like.device)
 
@@ -101,7 +116,7 @@ def mix(
     frames: Tensor, targets: Tensor, share: float, is_power: bool = True, multi_label: bool = False
 ) -> tuple[Tensor, Tensor]:
     """Mix each clip with its neighbour in the batch. Power is first matched in loudness."""
-    ratio = torch.where(uniform(frames, 0, 1) < share, uniform(frames, 0, 1), 1)
+    ratio = torch.where(chance(frames, share), uniform(frames, 0, 1), 1)
     own, other = ratio, 1 - ratio
     if is_power:
         level = loudness(frames)
@@ -119,10 +134,10 @@ def add_hiss(power: Tensor, targets: Tensor, noise: Tensor, share: float, only_s
     knee = 10 ** uniform(power, -2, 0)
     colour = (position + knee) ** -slope * (-slope * position).exp() * equaliser(power, 1)
     colour = colour / colour.mean(1, keepdim=True)
-    alone = uniform(power, 0, 1) < only_share
+    alone = chance(power, only_share)
     level = loudness(power) * 10 ** (-uniform(power, *HISS_BELOW_PEAK_DB) / 10)
-    level = torch.where(alone, 1, level * (uniform(power, 0, 1) < share))
-    floor = noise.index_select(0, torch.randint(len(noise), (batch,), device=power.device))
+    level = torch.where(alone, 1, level * chance(power, share))
+    floor = pick(noise, batch)
     return torch.addcmul(power * ~alone[..., None], floor, (level * colour)[:, None]), targets * ~alone
 
 
@@ -145,5 +160,5 @@ def mask(frames: Tensor, time_share: float, band_share: float, is_power: bool = 
 
 def low_pass(power: Tensor, share: float) -> Tensor:
     """As if recorded at a lower sample rate."""
-    cutoff = torch.where(uniform(power, 0, 1) < share, uniform(power, 0.7, 1), 1) * power.shape[2]
+    cutoff = torch.where(chance(power, share), uniform(power, 0.7, 1), 1) * power.shape[2]
     return power * (steps_of(power, 2) < cutoff)[:, None]

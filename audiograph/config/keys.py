@@ -25,7 +25,7 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """`{a: {b: 1}}` becomes `{"a.b": 1}`. The names of arms stay whole, since they may hold dots."""
     flat: dict[str, Any] = {}
     for name, value in tree.items():
-        if prefix == "arms.":
+        if prefix == "arms." or (prefix == "sources." and not value):
             flat[prefix + name] = value or {}
         elif isinstance(value, Mapping):
             flat |= flatten(value, f"{prefix}{name}.")

@@ -1,13 +1,15 @@
 """The recipe: everything that decides what a training run learns."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from audiograph.config.data import DataSettings
 from audiograph.config.fields import Amount, AnyCase, Commas, Count, Depth, Positive, Section, Share, Width
+from audiograph.config.sources import Sources
 
 MAX_NODES = 4096
+LOCATIONS: Any = {"data": {"root"}, "sources": {"__all__": {"root"}}}  # the same data may move
 
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Statistic = Annotated[Literal["max", "mean", "sum"], AnyCase]
@@ -153,11 +155,25 @@ class ModelSettings(Section):
     """set2set: attention steps."""
     keep: Annotated[int, Field(ge=2, le=MAX_NODES)] = 30
     """sortpool: nodes kept."""
+    learned_layers: Depth = 0
+    """Further graph layers before pooling, over edges that they learn."""
+    sequence: Annotated[Literal["gru", "attention"], AnyCase] = "attention"
+    """Baseline without a graph, of which there are `sequence_layers`."""
+    sequence_layers: Depth = 0
+    """Layers of that baseline, before pooling."""
+    detect: bool = False
+    """Score every class at every moment, and train on scenes."""
+    moment_width: Width = 256
+    """detect: hidden width of the head that scores moments."""
+    window_context: bool = True
+    """detect: that head also reads the window's mean and maximum."""
 
     @model_validator(mode="after")
     def check(self) -> Self:
         if len(self.pool_size) not in (1, self.levels):
             raise ValueError(f"model.pool_size needs one value, or one for each of model.levels={self.levels}")
+        if (self.learned_layers or self.sequence_layers) and self.width % 4:
+            raise ValueError("model.width must be a multiple of 4 for learned edges, a GRU or attention")
         return self
 
 
@@ -172,6 +188,8 @@ class LossSettings(Section):
     """Weight of DiffPool's entropy loss."""
     smoothing: Share = 0
     """Label smoothing."""
+    moments: Amount = 1
+    """detect: weight of the loss on moments, beside that on the window."""
 
 
 class AugmentSettings(Section):
@@ -203,9 +221,39 @@ class AugmentSettings(Section):
     """Widest masked stretch, as a share of the bands."""
 
 
+class SceneSettings(Section):
+    sounds: Annotated[tuple[Share, ...], Commas, Field(min_length=1, max_length=8)] = (1, 0.6, 0.25)
+    """detect: chance that a scene has a first, a second, ... sound."""
+    crop: Share = 0.6
+    """detect: share of sounds cut down to a stretch around a loud moment."""
+    spread_db: Annotated[float, Field(ge=0, le=60)] = 20
+    """detect: how much quieter than the first the other sounds may be."""
+    empty: Share = 0.08
+    """detect: share of scenes that are background alone."""
+    background: Share = 0.6
+    """detect: share of scenes that lie over a background."""
+    recorded: Share = 0.7
+    """detect: share of backgrounds that come from the data, if it has any; the rest are synthetic."""
+    background_db: Annotated[tuple[float, float], Commas] = (3, 35)
+    """detect: how far the background's peak lies below the sounds', from and to."""
+    rooms: Share = 0.5
+    """detect: share of scenes that are reverberant."""
+    microphones: Share = 0.25
+    """detect: chance of lost bass, and of lost treble; half this of compression, and of a codec's holes."""
+
+
+class ThresholdSettings(Section):
+    clips: Share = 0.5
+    """detect: lowest confidence at which a clip or window gets a label."""
+    events: Share | None = None
+    """detect: lowest peak of an event (default: chosen for each class on held-out scenes)."""
+
+
 class TrainSettings(Section):
     epochs: Count = 100
     """Passes over the training clips."""
+    min_steps: Count = 1
+    """Fewest steps in an epoch; small data is gone through several times."""
     batch_size: Annotated[int, Field(ge=2, le=65536)] = 32
     """Clips per step, over all ranks."""
     optimizer: Annotated[Literal["muon", "adamw"], AnyCase] = "muon"
@@ -213,7 +261,7 @@ class TrainSettings(Section):
     lr: Positive = 0.004
     """Peak learning rate of AdamW; Muon's is five times this."""
     encoder_lr: Amount = 1
-    """Factor on the learning rate of a frame encoder that starts from trained weights."""
+    """Factor on the learning rate of a frame encoder that starts from trained weights; 0 freezes it."""
     weight_decay: Amount = 0.05
     """Decoupled weight decay of matrices."""
     balance: bool = False
@@ -221,7 +269,7 @@ class TrainSettings(Section):
     settle_norms: bool = False
     """After the last epoch, measure batch-norm statistics again on training clips without augmentation."""
     init: str = "scratch"
-    """Starting weights: `scratch`, `shipped` or a checkpoint file."""
+    """Starting weights: `scratch`, `shipped`, a checkpoint, or a run whose folds each start the same fold."""
     precision: Annotated[Literal["auto", "float32", "bfloat16"], AnyCase] = "auto"
     """`auto` is mixed bfloat16 where the hardware has it."""
     compile: bool = False
@@ -238,4 +286,19 @@ class Recipe(Section):
     model: ModelSettings = ModelSettings()
     loss: LossSettings = LossSettings()
     augment: AugmentSettings = AugmentSettings()
+    scenes: SceneSettings = SceneSettings()
+    thresholds: ThresholdSettings = ThresholdSettings()
     train: TrainSettings = TrainSettings()
+    sources: Sources = Field(default={})
+    """Folders below data.root, as sources.NAME.KEY for root, role, kind, rename, negatives, skip and weight."""
+
+    def __hash__(self) -> int:
+        return hash(self.model_dump_json())
+
+    @model_validator(mode="after")
+    def check(self) -> Self:
+        if self.model.detect and (self.encoder.kind == "pretrained" or self.data.kind == "tu"):
+            raise ValueError(
+                "a detector trains on scenes of mel power, so this encoder or data needs model.detect=false"
+            )
+        return self

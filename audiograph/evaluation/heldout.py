@@ -28,7 +28,7 @@ class HeldOut(NamedTuple):
 
     def decisions(self, spec: ModelSpec, targets: np.ndarray, temperature: float = 1) -> Decisions:
         """`targets` are those of the whole corpus."""
-        scores = to_scores(torch.tensor(self.logits), spec.multi_label, temperature).numpy()
+        scores = to_scores(torch.tensor(self.logits), spec.independent, temperature).numpy()
         rule, no_embedding = DecisionRule(spec), np.zeros(0)
         merged = [
             rule.merge(ScoredWindow(0, 0, window, no_embedding) for window in windows).scores
@@ -44,14 +44,14 @@ class HeldOut(NamedTuple):
         return cls(**load_file(path))
 
 
-def fit_temperature(folds: Sequence[HeldOut], targets: np.ndarray, multi_label: bool) -> float:
+def fit_temperature(folds: Sequence[HeldOut], targets: np.ndarray, independent: bool) -> float:
     logits, owners, audible = map(np.concatenate, zip(*folds, strict=True))
     if not audible.any():
         return 1
     # Allowing for one mistake more than was seen keeps a few easy clips from teaching certainty.
     wanted = smoothed(torch.tensor(targets[owners[audible]]).float(), 2 / (len(np.unique(owners)) + 2))
     given = torch.tensor(logits[audible])
-    return float(min(TEMPERATURES, key=lambda temperature: class_loss(given / temperature, wanted, multi_label).item()))
+    return float(min(TEMPERATURES, key=lambda temperature: class_loss(given / temperature, wanted, independent).item()))
 
 
 def calibrate(held: Mapping[int, HeldOut], spec: ModelSpec, targets: np.ndarray) -> dict[str, Any]:
@@ -59,7 +59,7 @@ def calibrate(held: Mapping[int, HeldOut], spec: ModelSpec, targets: np.ndarray)
 
     def temperature(without: int | None) -> float:
         others = [part for fold, part in held.items() if fold != without]
-        return fit_temperature(others, targets, spec.multi_label)
+        return fit_temperature(others, targets, spec.independent)
 
     def error(scale: Callable[[int], float]) -> float:
         parts = [part.decisions(spec, targets, scale(fold)) for fold, part in held.items()]

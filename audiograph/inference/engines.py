@@ -5,7 +5,7 @@ On a CPU onnxruntime starts a second sooner and runs faster, so torch is importe
 
 import ctypes
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import NamedTuple
@@ -16,20 +16,27 @@ from audiograph.runtime.errors import InputError
 from audiograph.runtime.files import content_hash
 
 CPU_BATCH, GPU_BATCH = 4, 128
+LAST_BITS = 2.5 / 2**15  # from one step of 16-bit audio below zero to one above, and a resampler's overshoot
 
 
 class Engine(NamedTuple):
     name: str
-    run: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+    run: Callable[[Sequence[str], np.ndarray], Sequence[np.ndarray]]
+    outputs: Collection[str]  # of `Scores`: an export from format 1 has no `nodes`, and only a detector `moments`
     embedding_size: int
+    step_seconds: float  # of `nodes` and `moments`
     batch_size: int
     one_thread: Callable[[], AbstractContextManager[None]] = nullcontext  # the workers already fill the cores
 
-    def score(self, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Samples (B, S) to scores and embeddings."""
+    def score(self, samples: np.ndarray, outputs: Sequence[str] = ("scores", "embedding")) -> list[np.ndarray]:
+        """Samples (B, S) to the parts of the model's `Scores` that `outputs` names."""
         # A batch of one takes other kernels, which round differently.
-        scores, embeddings = self.run(samples if len(samples) > 1 else samples.repeat(2, axis=0))
-        return scores[: len(samples)], embeddings[: len(samples)]
+        parts = self.run(outputs, samples if len(samples) > 1 else samples.repeat(2, axis=0))
+        # Level is normalised away, so the flicker of a converter's last bit would sound like anything.
+        silent = np.ptp(samples, axis=1) <= LAST_BITS
+        for part in parts:
+            part[: len(samples)][silent] = 0
+        return [part[: len(samples)] for part in parts]
 
 
 def open_engine(checkpoint: Path, device: str) -> Engine:
@@ -57,10 +64,15 @@ def onnx_engine(checkpoint: Path) -> Engine | None:
         session = onnxruntime.InferenceSession(exported.read_bytes(), options, ["CPUExecutionProvider"])
     except Exception:  # its errors share no narrower base class
         raise InputError(f"{exported} is not a usable export; delete it or export again") from None
-    if session.get_modelmeta().custom_metadata_map.get("checkpoint_sha256") != content_hash(checkpoint):
+    metadata = session.get_modelmeta().custom_metadata_map
+    if metadata.get("checkpoint_sha256") != content_hash(checkpoint):
         return None
-    width = session.get_outputs()[1].shape[1]
-    return Engine("onnxruntime", lambda samples: session.run(None, {"waveform": samples}), width, CPU_BATCH)
+    shapes = {output.name: output.shape for output in session.get_outputs()}
+
+    def run(outputs: Sequence[str], samples: np.ndarray) -> Sequence[np.ndarray]:
+        return session.run(list(outputs), {"waveform": samples})
+
+    return Engine("onnxruntime", run, shapes, shapes["embedding"][1], float(metadata.get("step_seconds", 0)), CPU_BATCH)
 
 
 def torch_engine(checkpoint: Path, device_name: str) -> Engine:
@@ -72,10 +84,12 @@ def torch_engine(checkpoint: Path, device_name: str) -> Engine:
     device = choose_device(device_name)
     model = load_audio_checkpoint(checkpoint).for_inference().to(device)
 
-    def run(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def run(outputs: Sequence[str], samples: np.ndarray) -> Sequence[np.ndarray]:
         with torch.inference_mode():
-            scores, embedding = model.score_waveform(torch.from_numpy(samples).to(device))
-        return scores.cpu().numpy(), embedding.cpu().numpy()
+            scores = model.score_waveform(torch.from_numpy(samples).to(device))
+        return [getattr(scores, name).cpu().numpy() for name in outputs]
 
+    outputs = ["scores", "embedding", "nodes"] + ["moments"] * model.spec.model.detect
+    sizes = model.graph_encoder.out_features, model.frame_encoder.step_seconds
     batch_size = GPU_BATCH if device.type == "cuda" else 2 * CPU_BATCH
-    return Engine("torch", run, model.graph_encoder.out_features, batch_size, lambda: torch_threads(1))
+    return Engine("torch", run, outputs, *sizes, batch_size, lambda: torch_threads(1))

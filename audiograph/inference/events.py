@@ -1,82 +1,128 @@
-"""From overlapping windows to events with a start and an end."""
+"""From the moments of overlapping windows to events with a start and an end."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from audiograph.audio.windows import Window
-from audiograph.inference.decision import DecisionRule, Prediction, ScoredWindow
+from audiograph.inference.decision import Prediction, ScoredWindow
 
-CELL_SECONDS = 0.05
-MAX_GAP_SECONDS = 1.0
-WINDOWS_PER_MOMENT = 5
-SUSTAIN = 0.6  # share of the threshold down to which an event carries on
+MAX_GAP_SECONDS = 0.5
+SUSTAIN = 0.5  # share of the threshold down to which an event carries on
+CELL_SECONDS = 0.05  # the step of a model that has only window scores
 BELOW_PEAK = 1e-3
 ABOVE_FLOOR = 2
 
 
-def sound_span(window: Window, sample_rate: int) -> tuple[float, float]:
-    """From the first to the last moment that stands out. A steady sound fills its window."""
-    size = round(CELL_SECONDS * sample_rate)
-    cells = min(round((window.end - window.start) * sample_rate), len(window.samples)) // size
-    if cells:
-        power = window.samples[: cells * size].reshape(cells, size).var(axis=1)
-        floor, peak = np.sort(power)[[cells // 10, -1]]
-        if peak > 2 * ABOVE_FLOOR * floor:
-            first, last = np.flatnonzero(power > max(peak * BELOW_PEAK, floor * ABOVE_FLOOR))[[0, -1]]
-            end = window.end if last == cells - 1 else window.start + (last + 1) * size / sample_rate
-            return window.start + first * size / sample_rate, end
-    return window.start, window.end
+class Moments(NamedTuple):
+    times: np.ndarray  # (steps,) the second at which each step starts
+    scores: np.ndarray  # (steps, C)
+    end: float  # of the audio read so far
 
 
-def timeline(windows: Iterable[ScoredWindow]) -> Iterator[tuple[int, np.ndarray, float]]:
-    """Yield (first cell, scores (cells, C), seconds read) for each stretch that no later window covers.
+def tapered(steps: int) -> np.ndarray:
+    """Weights of a detector's moments: it knows least at a window's ends."""
+    return np.sin(np.pi * (np.arange(steps) + 0.5) / steps)
 
-    A window votes only where its sound is, and a cell's score is the mean over all windows that cover it.
+
+def spread_scores(window: Window, scores: np.ndarray, sample_rate: int) -> tuple[np.ndarray, np.ndarray]:
+    """Moments (cells, C) and their weights, for a model that has only window scores.
+
+    Cells that are louder than the window's floor get its scores, and the others zero. Where silence parts two sounds,
+    the scores may be those of either, so each sound's cells weigh the square of its share of the amplitude.
     """
-    origin, end = 0, 0.0
-    votes = np.zeros((0, 0))  # a row per cell from `origin`: the scores, then the count of windows
+    size = round(CELL_SECONDS * sample_rate)
+    cells = len(window.samples) // size
+    power = window.samples[: cells * size].reshape(cells, size).var(axis=1)
+    heard = max(1, round((window.end - window.start) / CELL_SECONDS))
+    floor, peak = np.sort(power[:heard])[[min(heard, cells) // 10, -1]]
+    sounding, weights = np.ones(cells, bool), np.ones(cells)
+    if peak > 2 * ABOVE_FLOOR * floor:  # else the sound is steady, and fills its window
+        loud = np.flatnonzero(power > max(peak * BELOW_PEAK, floor * ABOVE_FLOOR))
+        parts = np.split(loud, np.flatnonzero(np.diff(loud) * CELL_SECONDS > MAX_GAP_SECONDS) + 1)
+        amplitudes = np.sqrt([power[part].sum() for part in parts])
+        sounding[:] = False
+        for part, share in zip(parts, amplitudes / amplitudes.sum(), strict=True):
+            sounding[part[0] : part[-1] + 1], weights[part[0] : part[-1] + 1] = True, share**2
+    return sounding[:, None] * scores, weights
 
-    def cell(seconds: float) -> int:
-        return round(seconds / CELL_SECONDS) - origin
+
+def timeline(windows: Iterable[ScoredWindow], step_seconds: float) -> Iterator[Moments]:
+    """The weighted mean of the windows' moments, yielded as soon as no later window can cover them."""
+    origin, end = None, 0.0
+    sums = np.zeros((0, 0), np.float32)  # a row per step from `origin`: the weighted scores, then the weight
+
+    def settled(count: int) -> Moments:
+        assert origin is not None
+        return Moments(
+            (origin + np.arange(count)) * step_seconds, sums[:count, :-1] / sums[:count, -1:].clip(1e-9), end
+        )
 
     for window in windows:
-        assert window.sound is not None
-        settled, votes = votes[: cell(window.start)], votes[cell(window.start) :]
-        if len(settled):
-            yield origin, settled[:, :-1] / settled[:, -1:], end
-        origin, end = origin + cell(window.start), window.end
-        grown = np.zeros((max(cell(end), len(votes), 1), len(window.scores) + 1))
-        grown[: len(votes), : votes.shape[1]] = votes
-        votes = grown
-        votes[:, -1] += 1
-        votes[cell(window.sound[0]) : max(cell(window.sound[1]), 1), :-1] += window.scores
-    yield origin, votes[:, :-1] / votes[:, -1:], end
+        assert window.moments is not None and window.weights is not None
+        first, end = round(window.start / step_seconds), window.end
+        origin = first if origin is None else origin
+        steps = min(len(window.moments), max(1, round(end / step_seconds) - first))
+        grown = np.zeros((max(first - origin + steps, len(sums)), window.moments.shape[1] + 1), np.float32)
+        grown[: len(sums), : sums.shape[1]] = sums
+        sums, weights = grown, window.weights[:steps, None]
+        sums[first - origin :][:steps] += np.hstack([window.moments[:steps] * weights, weights])
+        if first > origin:
+            yield settled(first - origin)
+            origin, sums = first, sums[first - origin :]
+    if origin is not None:
+        yield settled(len(sums))
 
 
-def find_events(windows: Iterable[ScoredWindow], rule: DecisionRule, threshold: float) -> Iterator[Prediction]:
-    """Events in order of start. Each reaches `threshold` somewhere, and its confidence is its peak."""
+def median_filtered(blocks: Iterable[Moments]) -> Iterator[Moments]:
+    """The median of each step and its two neighbours, which removes a lone spike or dip."""
+    times = scores = None
+    for block in blocks:
+        times = block.times if times is None else np.concatenate([times[-1:], block.times])
+        scores = np.concatenate([block.scores[:1] if scores is None else scores[-2:], block.scores])
+        before, here, after = scores[:-2], scores[1:-1], scores[2:]
+        yield Moments(times[:-1], np.clip(here, np.minimum(before, after), np.maximum(before, after)), block.end)
+    if times is not None and scores is not None:
+        yield Moments(times[-1:], scores[-1:], block.end)
+
+
+def find_events(
+    blocks: Iterable[Moments], step_seconds: float, classes: Sequence[str], thresholds: np.ndarray, live: bool = False
+) -> Iterator[Prediction]:
+    """Events in order of start or, if `live`, each as soon as it is over.
+
+    An event reaches its class's threshold somewhere, and its confidence is its peak.
+    """
     running: dict[int, Prediction] = {}
     closed: list[Prediction] = []
+    longest_gap = MAX_GAP_SECONDS - step_seconds / 2  # a gap must be shorter, by more than rounding
 
-    def release() -> Iterator[Prediction]:
-        yield from sorted(event for event in closed if event.confidence >= threshold)
-        closed.clear()
+    def close(column: int) -> None:
+        if (event := running.pop(column)).confidence >= thresholds[column]:
+            closed.append(event)
 
-    for origin, scores, recorded in timeline(windows):
-        sustained = (scores > SUSTAIN * threshold) & rule.is_event
-        for column in np.flatnonzero(sustained.any(0)).tolist():
-            for cell in np.flatnonzero(sustained[:, column]).tolist():
-                start, end = (origin + cell) * CELL_SECONDS, min((origin + cell + 1) * CELL_SECONDS, recorded)
-                score, event = float(scores[cell, column]), running.get(column)
-                if event and start - event.end <= MAX_GAP_SECONDS:
-                    start, score = event.start, max(score, event.confidence)
-                elif event:
-                    closed.append(event)
-                running[column] = Prediction(start, end, rule.classes[column], score)
-        now = (origin + len(scores)) * CELL_SECONDS
-        closed += [running.pop(key) for key, event in list(running.items()) if now - event.end > MAX_GAP_SECONDS]
-        if not running:
-            yield from release()
-    closed += running.values()
-    yield from release()
+    for times, scores, end in median_filtered(blocks):
+        if not len(times):
+            continue
+        sustained = scores > SUSTAIN * thresholds
+        if sustained.any():
+            columns, edges = np.diff(sustained, axis=0, prepend=False, append=False).T.nonzero()
+            for column, (first, last) in zip(columns[::2].tolist(), edges.reshape(-1, 2).tolist(), strict=True):
+                start, peak = float(times[first]), float(scores[first:last, column].max())
+                if (earlier := running.get(column)) and start - earlier.end < max(longest_gap, step_seconds / 2):
+                    start, peak = earlier.start, max(peak, earlier.confidence)
+                elif earlier:
+                    close(column)
+                running[column] = Prediction(
+                    start, min(float(times[last - 1]) + step_seconds, end), classes[column], peak
+                )
+        for column, event in list(running.items()):
+            if times[-1] + step_seconds - event.end >= max(longest_gap, step_seconds / 2):
+                close(column)
+        if live or not running:
+            yield from sorted(closed)
+            closed.clear()
+    for column in list(running):
+        close(column)
+    yield from sorted(closed)

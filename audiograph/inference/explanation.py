@@ -12,7 +12,7 @@ from audiograph.audio.spectrogram import MelSpectrogram, log_level
 from audiograph.audio.windows import Window, read_windows
 from audiograph.config.recipe import AudioSettings
 from audiograph.graph.graph import coarsen
-from audiograph.inference.decision import DecodeOptions, Prediction, ScoredWindow
+from audiograph.inference.decision import DecisionRule, DecodeOptions, Prediction, ScoredWindow
 from audiograph.inference.predictor import Predictor
 from audiograph.models.checkpoint import load_audio_checkpoint
 from audiograph.models.poolings import POOLINGS
@@ -69,8 +69,8 @@ def explain(
         raise InputError(f"{path} {error}") from None
     model, audio = load_audio_checkpoint(predictor.path).for_inference(), predictor.audio
     scores, embedding = (part[0] for part in predictor.engine.score(window.samples[None]))
-    prediction = predictor.rule.predict(
-        ScoredWindow(window.start, window.end, scores, embedding), DecodeOptions(top_k=TOP_CLASSES)
+    prediction = DecisionRule(predictor.spec, DecodeOptions(top_k=TOP_CLASSES)).predict(
+        ScoredWindow(window.start, window.end, scores, embedding)
     )
     waveform = torch.from_numpy(window.samples[None])
     nodes = model.nodes(model.frontend(waveform))

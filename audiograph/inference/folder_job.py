@@ -57,7 +57,10 @@ class FolderJob:
             raise InputError(f"format={name} has no place for embeddings or top_k; use csv or jsonl")
         if self.suffix and not self.out and len(self.files) > 1:
             raise InputError(f"format={name} writes one file per recording, so it needs out=FOLDER")
-        top_k, audio = min(self.options.top_k, len(self.predictor.classes)), self.predictor.audio
+        top_k, audio = (
+            min(self.options.top_k, len(self.options.classes or self.predictor.classes)),
+            self.predictor.audio,
+        )
         self.writer = FORMATS[name].writer(
             self.options, top_k, self.predictor.engine.embedding_size, (audio.low_hz, audio.top_hz)
         )

@@ -1,6 +1,6 @@
 """A loaded model: the object that `audiograph.load` returns, and that the commands use."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -13,15 +13,16 @@ from audiograph.audio.reading import Source
 from audiograph.audio.windows import Window, read_windows
 from audiograph.config.keys import validate
 from audiograph.config.running import Placement
-from audiograph.inference.decision import EVENT_THRESHOLD, DecisionRule, DecodeOptions, Mode, Prediction, ScoredWindow
+from audiograph.inference.decision import DecisionRule, DecodeOptions, Mode, Prediction, ScoredWindow
 from audiograph.inference.engines import open_engine
-from audiograph.inference.events import WINDOWS_PER_MOMENT, find_events, sound_span
+from audiograph.inference.events import CELL_SECONDS, Moments, find_events, spread_scores, tapered, timeline
 from audiograph.inference.pipeline import Pipeline
 from audiograph.models.spec import checkpoint_path, read_spec
 from audiograph.runtime.errors import AudioError, InputError
 from audiograph.runtime.jobs import usable_cores
 
 MAX_DEFAULT_WORKERS = 8  # more threads only queue for the interpreter
+WINDOWS_PER_MOMENT = 5  # for a model that has only window scores; a detector needs two
 
 Audio = str | PathLike[str] | ArrayLike
 
@@ -31,7 +32,8 @@ class Predictor:
 
     mode: a row for the whole recording (`clips`), for each of its `windows`, or for each of its `events`.
     top_k: classes listed in each row's `top`.
-    threshold: lowest confidence that gets a label.
+    threshold: lowest confidence that gets a label, for all classes or by class name; by default the model's own.
+    classes: the only classes to report.
     hop: seconds between windows.
     channel: the channel to listen to, from 1; by default a mix of all.
     embeddings: whether to fill each row's `embedding`.
@@ -45,9 +47,10 @@ class Predictor:
         workers: int | None = None,
     ) -> None:
         self.path = checkpoint_path(None if checkpoint is None else Path(checkpoint))
-        spec = read_spec(self.path)
+        self.spec = spec = read_spec(self.path)
         self.engine = open_engine(self.path, validate(Placement, {"device": device}).device)
         self.audio, self.classes, self.rule = spec.audio, spec.classes, DecisionRule(spec)
+        self.step_seconds = self.engine.step_seconds if spec.model.detect else CELL_SECONDS
         self.batch_size = batch_size or self.engine.batch_size
         self.workers = workers or min(usable_cores(), MAX_DEFAULT_WORKERS)
 
@@ -57,14 +60,15 @@ class Predictor:
         sample_rate: int | None = None,
         *,
         top_k: int = 1,
-        threshold: float | None = None,
+        threshold: float | Mapping[str, float] | None = None,
+        classes: Sequence[str] | None = None,
         hop: float | None = None,
         channel: int | None = None,
         embeddings: bool = False,
     ) -> Prediction:
         """The label of one recording, judged on its whole length."""
-        keys = {"top_k": top_k, "threshold": threshold, "hop": hop, "channel": channel, "embeddings": embeddings}
-        return self.rows_of_one(audio, sample_rate, keys)[0]
+        keys = {"top_k": top_k, "threshold": threshold, "classes": classes, "hop": hop, "channel": channel}
+        return self.rows_of_one(audio, sample_rate, keys | {"embeddings": embeddings})[0]
 
     def embed(
         self, audio: Audio, sample_rate: int | None = None, *, hop: float | None = None, channel: int | None = None
@@ -79,14 +83,15 @@ class Predictor:
         *,
         mode: Mode = "clips",
         top_k: int = 1,
-        threshold: float | None = None,
+        threshold: float | Mapping[str, float] | None = None,
+        classes: Sequence[str] | None = None,
         hop: float | None = None,
         channel: int | None = None,
         embeddings: bool = False,
     ) -> list[Prediction]:
         """The rows of one recording. Raises AudioError if it cannot be read."""
-        keys = {"top_k": top_k, "threshold": threshold, "hop": hop, "channel": channel, "embeddings": embeddings}
-        return self.rows_of_one(audio, sample_rate, keys | {"mode": mode})
+        keys = {"top_k": top_k, "threshold": threshold, "classes": classes, "hop": hop, "channel": channel}
+        return self.rows_of_one(audio, sample_rate, keys | {"embeddings": embeddings, "mode": mode})
 
     def rows_of_one(self, audio: Audio, sample_rate: int | None, keys: dict[str, Any]) -> list[Prediction]:
         [(name, rows)] = self.predict_many([audio], sample_rate, **keys)
@@ -101,14 +106,15 @@ class Predictor:
         *,
         mode: Mode = "clips",
         top_k: int = 1,
-        threshold: float | None = None,
+        threshold: float | Mapping[str, float] | None = None,
+        classes: Sequence[str] | None = None,
         hop: float | None = None,
         channel: int | None = None,
         embeddings: bool = False,
     ) -> Iterator[tuple[Path | int, list[Prediction] | AudioError]]:
         """For a folder, or many paths or arrays: each path (or array's index) with its rows or its error."""
-        keys = {"mode": mode, "top_k": top_k, "threshold": threshold, "hop": hop, "channel": channel}
-        options = validate(DecodeOptions, keys | {"embeddings": embeddings})
+        keys = {"top_k": top_k, "threshold": threshold, "classes": classes, "hop": hop, "channel": channel}
+        options = validate(DecodeOptions, keys | {"embeddings": embeddings, "mode": mode})
         if isinstance(recordings, str | PathLike):
             recordings = find_recordings(Path(recordings)) if Path(recordings).is_dir() else [recordings]
         names: dict[int, Path | int] = {}
@@ -126,33 +132,62 @@ class Predictor:
                 result = error
             yield names.pop(index), result
 
+    def moments(
+        self, audio: Audio, sample_rate: int | None = None, *, hop: float | None = None, channel: int | None = None
+    ) -> Moments:
+        """Every class's score along one recording: `times` (steps,) in seconds, and `scores` (steps, C)."""
+        options = validate(DecodeOptions, {"mode": "events", "hop": hop, "channel": channel})
+        for windows in self.windows([as_source(audio, sample_rate, channel)], options):
+            times, scores, ends = zip(*timeline(windows, self.step_seconds), strict=True)
+        return Moments(np.concatenate(times), np.concatenate(scores), ends[-1])
+
     def rows(self, sources: Iterable[Source], options: DecodeOptions) -> Iterator[Iterator[Prediction]]:
         """From recordings to labels: a stream of rows per source, each to be used up in turn."""
+        rule = DecisionRule(self.spec, options)
         for windows in self.windows(sources, options):
             if options.mode == "events":
-                threshold = EVENT_THRESHOLD if options.threshold is None else options.threshold
-                yield find_events(windows, self.rule, threshold)
+                thresholds = np.where(rule.is_event & rule.wanted, rule.event_thresholds, np.inf)
+                yield find_events(timeline(windows, self.step_seconds), self.step_seconds, self.classes, thresholds)
             else:
-                judged = windows if options.mode == "windows" else map(self.rule.merge, [windows])
-                yield (self.rule.predict(window, options) for window in judged)
+                yield map(rule.predict, windows if options.mode == "windows" else map(rule.merge, [windows]))
 
     def windows(self, sources: Iterable[Source], options: DecodeOptions) -> Iterator[Iterator[ScoredWindow]]:
         """Decode each source, cut it into windows and score them."""
         self.check(options)
         events = options.mode == "events"
-        hop = options.hop or (self.audio.window / WINDOWS_PER_MOMENT if events else None)
-
-        def score(windows: list[Window]) -> Iterator[ScoredWindow]:
-            scores, embeddings = self.engine.score(np.stack([window.samples for window in windows]))
-            for window, *scored in zip(windows, scores, embeddings, strict=True):
-                sound = sound_span(window, self.audio.sample_rate) if events else None
-                yield ScoredWindow(window.start, window.end, scored[0], scored[1], sound)
-
-        pipeline = Pipeline(score, self.batch_size, self.workers)
+        hop = options.hop or (self.event_hop if events else None)
+        pipeline = Pipeline(self.score_moments if events else self.score, self.batch_size, self.workers)
         with self.engine.one_thread():
             yield from pipeline.run(read_windows(source, self.audio, hop) for source in sources)
 
+    @property
+    def event_hop(self) -> float:
+        """A detector's windows overlap by half, in whole steps."""
+        if not self.spec.model.detect:
+            return self.audio.window / WINDOWS_PER_MOMENT
+        return min(self.audio.window, max(1, round(self.audio.window / 2 / self.step_seconds)) * self.step_seconds)
+
+    def score(self, windows: list[Window], outputs: Sequence[str] = ()) -> list[ScoredWindow]:
+        """`outputs` names the further fields to fill."""
+        names = ["scores", "embedding", *outputs]
+        parts = self.engine.score(np.stack([window.samples for window in windows]), names)
+        return [
+            ScoredWindow(window.start, window.end, **dict(zip(names, values, strict=True)))
+            for window, *values in zip(windows, *parts, strict=True)
+        ]
+
+    def score_moments(self, windows: list[Window]) -> list[ScoredWindow]:
+        if self.spec.model.detect:
+            scored = self.score(windows, ["moments"])
+            weights = tapered(np.shape(scored[0].moments)[0])  # type: ignore[arg-type]
+            return [window._replace(weights=weights) for window in scored]
+        return [
+            ScoredWindow(*scored[:4], *spread_scores(window, scored.scores, self.audio.sample_rate))
+            for window, scored in zip(windows, self.score(windows), strict=True)
+        ]
+
     def check(self, options: DecodeOptions) -> None:
+        DecisionRule(self.spec, options)  # which refuses unknown class names
         if options.hop and options.hop > self.audio.window:
             raise InputError(f"hop={options.hop:g} would skip audio; the model's window is {self.audio.window:g} s")
         if options.mode == "events" and (options.embeddings or options.top_k > 1):

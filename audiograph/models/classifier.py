@@ -1,5 +1,6 @@
 """The one path from input to scores: audio, frames, nodes, edges, pooling, scores."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -8,9 +9,11 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from audiograph.graph.block import MaskedBatchNorm
 from audiograph.graph.edges import similarity_edges, temporal_edges
+from audiograph.graph.eigenpool import EigenPool
 from audiograph.graph.graph import Graph, node_mask
 from audiograph.models.encoders import encoder_class
 from audiograph.models.graph_encoder import GraphEncoder, Level
+from audiograph.models.moments import MomentHead, presence_logits
 from audiograph.models.spec import ModelSpec
 
 
@@ -18,6 +21,8 @@ class Output(NamedTuple):
     logits: Tensor  # (B, C)
     embedding: Tensor
     levels: list[Level]
+    features: Sequence[Tensor] = ()  # of the nodes, then of each level's clusters
+    moments: Tensor | None = None  # (B, steps, C) logits, from a detector
 
 
 class Nodes(NamedTuple):
@@ -26,10 +31,12 @@ class Nodes(NamedTuple):
 
 
 class Scores(NamedTuple):
-    """What a model makes of windows. Both parts are zero for digital silence."""
+    """What a model makes of windows. All parts are zero for digital silence."""
 
     scores: Tensor  # (B, C)
     embedding: Tensor
+    nodes: Tensor  # (B, steps, F)
+    moments: Tensor | None  # (B, steps, C), from a detector
 
 
 def append_null_logit(logits: Tensor) -> Tensor:
@@ -37,9 +44,9 @@ def append_null_logit(logits: Tensor) -> Tensor:
     return nn.functional.pad(logits, (0, 1))
 
 
-def to_scores(logits: Tensor, multi_label: bool, temperature: float = 1) -> Tensor:
+def to_scores(logits: Tensor, independent: bool, temperature: float = 1) -> Tensor:
     scaled = logits / temperature
-    return scaled.sigmoid() if multi_label else append_null_logit(scaled).softmax(1)[:, :-1]
+    return scaled.sigmoid() if independent else append_null_logit(scaled).softmax(1)[:, :-1]
 
 
 def class_loss(logits: Tensor, targets: Tensor, multi_label: bool) -> Tensor:
@@ -58,7 +65,7 @@ class Classifier(nn.Module):
 
     def __init__(self, spec: ModelSpec, features: int, nodes: int) -> None:
         super().__init__()
-        self.spec = spec
+        self.spec, self.node_count = spec, nodes
         settings = spec.model
         self.graph_encoder = GraphEncoder(settings, features, nodes)
         width = self.graph_encoder.out_features
@@ -73,9 +80,36 @@ class Classifier(nn.Module):
     def device(self) -> torch.device:
         return self.output.weight.device
 
+    def needs_eigensolver(self) -> bool:
+        """Which neither ONNX nor a CUDA graph can hold."""
+        nodes = self.node_count
+        for pool in self.graph_encoder.modules():
+            if isinstance(pool, EigenPool):
+                if pool.needs_eigensolver(nodes):
+                    return True
+                nodes = pool.clusters(nodes)
+        return False
+
+    def class_layers(self) -> dict[str, nn.Linear]:
+        """The layers that have a row for each class, by name."""
+        found = ((name, layer) for name, layer in self.named_modules() if name in ("output", "moment_head.output"))
+        return {name: layer for name, layer in found if isinstance(layer, nn.Linear)}
+
     def classify(self, graph: Graph, assign_x: Tensor | None = None, steps: Tensor | None = None) -> Output:
-        embedding, levels = self.graph_encoder(*graph, assign_x, steps)
-        return Output(self.output(self.head(embedding)).float(), embedding, levels)
+        embedding, levels, features = self.graph_encoder(*graph, assign_x, steps)
+        return Output(self.output(self.head(embedding)).float(), embedding, levels, features)
+
+
+def window_logits(output: Output, multi_label: bool) -> Tensor:
+    """(B, C), for `to_scores`. A detector's score is the chance that a class occurs, less if another one dominates."""
+    if output.moments is None:
+        return output.logits
+    presence = presence_logits(output.moments)
+    if multi_label:
+        return presence
+    behind = output.logits - append_null_logit(output.logits).amax(1, keepdim=True)
+    score = (presence.sigmoid() * behind.exp()).clamp(1e-7, 1 - 1e-6)
+    return score.log() - (1 - score).log()
 
 
 class GraphClassifier(Classifier):
@@ -99,6 +133,8 @@ class AudioClassifier(Classifier):
         frame_encoder = encoder_class(spec)(spec)
         super().__init__(spec, frame_encoder.out_features, frame_encoder.nodes)
         self.frontend, self.frame_encoder = frame_encoder.make_frontend(mel_bank), frame_encoder
+        features = self.graph_encoder.level_features
+        self.moment_head = MomentHead(spec.model, features, len(spec.classes)) if spec.model.detect else None
 
     def forward(self, frames: Tensor, edge_frames: Tensor | None = None) -> Output:
         nodes = self.nodes(frames)
@@ -122,14 +158,21 @@ class AudioClassifier(Classifier):
         return Graph(nodes.x, adj, mask)
 
     def classify(self, graph: Graph, assign_x: Tensor | None = None, steps: Tensor | None = None) -> Output:
-        return super().classify(graph, assign_x, self.frame_encoder.steps)
+        output = super().classify(graph, assign_x, self.frame_encoder.steps)
+        if self.moment_head is None:
+            return output
+        logits = self.moment_head(output.features, [level.pooled.assignment for level in output.levels])
+        return output._replace(moments=self.frame_encoder.by_step(logits))
 
     def score_waveform(self, waveform: Tensor) -> Scores:
         frames = self.frontend(waveform)
         output = self(frames)
         sounds = self.frame_encoder.audible(frames).sum(1, keepdim=True) > 0
-        scores = to_scores(output.logits, self.spec.multi_label, self.spec.temperature)
-        return Scores(scores * sounds, output.embedding * sounds)
+        scores = to_scores(window_logits(output, self.spec.multi_label), self.spec.independent, self.spec.temperature)
+        audible = self.frame_encoder.by_step(self.frame_encoder.audible_nodes(frames)[..., None].float())
+        moments = None if output.moments is None else output.moments.sigmoid() * audible
+        nodes = self.frame_encoder.by_step(output.features[0]) * audible
+        return Scores(scores * sounds, output.embedding * sounds, nodes, moments)
 
     def for_inference(self) -> "AudioClassifier":
         """Faster, but no longer fit to be trained or saved."""

@@ -10,7 +10,9 @@ from audiograph.config.recipe import ModelSettings
 from audiograph.graph.block import GraphBlock
 from audiograph.graph.eigenpool import EigenPool
 from audiograph.graph.graph import Graph, Pooled
+from audiograph.graph.learned_edges import LearnedEdgeLayer
 from audiograph.models.poolings import POOLINGS, block_style
+from audiograph.models.sequence import SEQUENCE_LAYERS
 
 POSITION_HARMONICS = 4
 
@@ -23,6 +25,7 @@ class Level(NamedTuple):
 class Encoded(NamedTuple):
     embedding: Tensor  # (B, out_features)
     levels: list[Level]
+    features: list[Tensor]  # of the nodes, then of each level's clusters, after their graph layers
 
 
 class GraphEncoder(nn.Module):
@@ -35,7 +38,10 @@ class GraphEncoder(nn.Module):
         self.with_position = pooling.learns_assignment and settings.assign_x == "position"
         self.pools = nn.ModuleList()
         blocks = [GraphBlock(features, settings.width, settings.layers, style)]
-        assign_features = features + 2 * POSITION_HARMONICS * self.with_position
+        width = blocks[0].out_features
+        self.context = nn.ModuleList(LearnedEdgeLayer(width) for _ in range(settings.learned_layers))
+        self.context.extend(SEQUENCE_LAYERS[settings.sequence](width) for _ in range(settings.sequence_layers))
+        assign_features = (width if self.context else features) + 2 * POSITION_HARMONICS * self.with_position
         for level in range(settings.levels if pooling.layer else 0):
             assert pooling.layer
             pooled_features = blocks[-1].out_features * (settings.modes if pooling.has_modes else 1)
@@ -43,6 +49,7 @@ class GraphEncoder(nn.Module):
             blocks.append(GraphBlock(pooled_features, settings.width, settings.pooled_layers, style))
             assign_features = pooled_features
         self.blocks = nn.ModuleList(blocks)
+        self.level_features = [block.out_features for block in blocks]
         readouts = [pooling.readout(settings, block.out_features) for block in blocks]
         self.first_read = 0 if settings.all_levels else len(blocks) - 1
         self.readouts = nn.ModuleList(readouts[self.first_read :])
@@ -55,9 +62,13 @@ class GraphEncoder(nn.Module):
     def forward(
         self, x: Tensor, adj: Tensor, mask: Tensor, assign_x: Tensor | None = None, steps: Tensor | None = None
     ) -> Encoded:
+        z = self.blocks[0](x, adj, mask)
+        for layer in self.context:
+            z = layer(z, mask, steps)
         if assign_x is None:
-            assign_x = torch.cat([x, position_features(mask, steps)], dim=2) if self.with_position else x
-        graphs, levels = [Graph(self.blocks[0](x, adj, mask), adj, mask)], []
+            assign_x = z if self.context else x  # learned edges find out which nodes belong together
+            assign_x = torch.cat([assign_x, position_features(mask, steps)], dim=2) if self.with_position else assign_x
+        graphs, levels = [Graph(z, adj, mask)], []
         for pool, block in zip(self.pools, list(self.blocks)[1:], strict=True):
             pooled = pool(*graphs[-1], assign_x)
             levels.append(Level(graphs[-1], pooled))
@@ -74,7 +85,7 @@ class GraphEncoder(nn.Module):
             summaries.append(readout(features, graphs[index].mask, **weighting))
         if self.final_pool:
             summaries.append(self.final_pool(*graphs[-1]).graph.x[:, 0])
-        return Encoded(torch.cat(summaries, dim=1), levels)
+        return Encoded(torch.cat(summaries, dim=1), levels, [graph.x for graph in graphs])
 
 
 def position_features(mask: Tensor, steps: Tensor | None = None) -> Tensor:

@@ -14,8 +14,7 @@ from audiograph.audio.spectrogram import MelSpectrogram
 from audiograph.models.checkpoint import load_audio_checkpoint
 from audiograph.models.classifier import AudioClassifier
 from audiograph.models.encoders import encoder_class
-from audiograph.models.poolings import POOLINGS
-from audiograph.models.spec import ModelSpec, read_spec
+from audiograph.models.spec import ModelSpec, read_metadata, read_spec
 from audiograph.runtime.errors import InputError, require_extra
 from audiograph.runtime.files import content_hash, write_bytes
 
@@ -27,13 +26,11 @@ class Exported(nn.Module):
         super().__init__()
         self.model = model
 
-    def forward(self, waveform: Tensor) -> tuple[Tensor, Tensor]:
-        return self.model.score_waveform(waveform)[:2]
+    def forward(self, waveform: Tensor) -> tuple[Tensor, ...]:
+        return tuple(part for part in self.model.score_waveform(waveform) if part is not None)
 
 
 def check_exportable(spec: ModelSpec) -> None:
-    if POOLINGS[spec.model.pool].has_modes:
-        raise InputError("an EigenPooling model cannot be exported: ONNX has no eigendecomposition")
     if spec.graph_shape:
         raise InputError("this model was trained on graphs, and export starts from a waveform")
     if not encoder_class(spec).reads_mel_power:
@@ -48,9 +45,13 @@ def export_onnx(checkpoint: Path, out: Path) -> None:
     import onnxruntime
 
     model = load_audio_checkpoint(checkpoint).for_inference()
+    if model.needs_eigensolver():
+        raise InputError(
+            "EigenPooling with several modes or a large graph cannot be exported: ONNX has no eigendecomposition"
+        )
     spec, audio = model.spec, model.spec.audio
     waveform = trial_waveforms(audio.samples)
-    expected = model.score_waveform(waveform).scores.numpy()
+    expected = {name: part for name, part in model.score_waveform(waveform)._asdict().items() if part is not None}
     assert isinstance(model.frontend, MelSpectrogram)
     model.frontend = FactoredSpectrogram(model.frontend)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
@@ -59,7 +60,7 @@ def export_onnx(checkpoint: Path, out: Path) -> None:
             Exported(model).eval(),
             (waveform[:2],),
             input_names=["waveform"],
-            output_names=["scores", "embedding"],
+            output_names=list(expected),
             dynamic_shapes=({0: "batch"},),
             verbose=False,
         )
@@ -73,12 +74,16 @@ def export_onnx(checkpoint: Path, out: Path) -> None:
         "samples": str(audio.samples),
         "checkpoint_sha256": content_hash(checkpoint),
         "fill": audio.fill,
+        "step_seconds": str(model.frame_encoder.step_seconds),
+        "checkpoint": json.dumps(read_metadata(checkpoint)),
         "multi_label": json.dumps(spec.multi_label),
     }
     onnx.helper.set_model_props(proto, metadata)
     content = proto.SerializeToString()
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
-    gap = np.abs(session.run(["scores"], {"waveform": waveform.numpy()})[0] - expected).max()
+    names = [name for name in ("scores", "moments") if name in expected]
+    found = session.run(names, {"waveform": waveform.numpy()})
+    gap = np.max([np.abs(part - expected[name].numpy()).max() for name, part in zip(names, found, strict=True)])
     if not gap <= TOLERANCE:
         raise InputError(f"the exported model's scores differ by {gap:.2g}, so it was not written")
     write_bytes(out, content)

@@ -8,12 +8,12 @@ from typing import Any, Self
 from pydantic import ValidationError
 from safetensors import SafetensorError, safe_open
 
-from audiograph.config.fields import Positive, Section
-from audiograph.config.recipe import AudioSettings, EdgeSettings, EncoderSettings, ModelSettings, Recipe
+from audiograph.config.fields import Positive, Section, Share
+from audiograph.config.recipe import LOCATIONS, AudioSettings, EdgeSettings, EncoderSettings, ModelSettings, Recipe
 from audiograph.runtime.errors import InputError
 from audiograph.runtime.files import bundled
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SECTIONS = {"audio", "encoder", "edges", "model"}  # of the recipe; the others concern only training
 
 
@@ -28,8 +28,15 @@ class ModelSpec(Section):
     classes: tuple[str, ...]
     multi_label: bool = False
     temperature: Positive = 1
+    clip_threshold: Share = 0
+    event_thresholds: tuple[Share, ...] = ()  # one per class, or none for the usual one
     graph_shape: tuple[int, int] | None = None  # nodes and features, if the input is graphs
     backbone: dict[str, Any] | None = None  # a pretrained encoder's configuration
+
+    @property
+    def independent(self) -> bool:
+        """Whether each class has a score of its own, instead of a share of one chance."""
+        return self.multi_label or self.model.detect
 
     @classmethod
     def from_recipe(cls, recipe: Recipe | Mapping[str, Any], **learned: Any) -> Self:
@@ -37,7 +44,7 @@ class ModelSpec(Section):
         return cls(**{name: tree[name] for name in SECTIONS}, background=tree["data"]["background"], **learned)
 
     def to_metadata(self, recipe: Recipe) -> dict[str, str]:
-        stored = recipe.model_dump(mode="json", exclude={"data": {"root"}})
+        stored = recipe.model_dump(mode="json", exclude=LOCATIONS)
         # A checkpoint is passed around, so it names no folder of the machine that made it.
         for section, key in (("train", "init"), ("encoder", "name")):
             if (path := Path(stored[section][key])).is_absolute():

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import expit, logit
 
 from audiograph.config.recipe import Recipe
 from audiograph.config.running import Experiment
@@ -13,6 +14,7 @@ from audiograph.datasets.corpus import Corpus
 from audiograph.datasets.folds import choose_folds
 from audiograph.evaluation import metrics
 from audiograph.evaluation.heldout import HeldOut, calibrate
+from audiograph.evaluation.scenes import HeldOutScenes, detection_figures
 from audiograph.models.checkpoint import load_checkpoint, save_checkpoint
 from audiograph.models.device import choose_device
 from audiograph.models.spec import ModelSpec
@@ -48,10 +50,17 @@ def summarise(run: Path, recipe: Recipe, spec: ModelSpec, corpus: Corpus) -> Run
         str(fold): metrics.summary(part, corpus.classes) | training_figures(histories[fold])
         for fold, part in decisions.items()
     }
+    learned = {"temperature": calibration["temperature"]}
+    if spec.model.detect:
+        scenes = {fold: HeldOutScenes.load(folder.scenes) for fold, folder in folders.items()}
+        figures["detection"] = detection_figures(scenes, spec, choose=recipe.thresholds.events is None)
+        learned["event_thresholds"] = tuple(figures["detection"]["thresholds"].values())
+        # Calibration must not move the point at which a clip gets its label.
+        learned["clip_threshold"] = float(expit(logit(spec.clip_threshold) / calibration["temperature"]))
     final = FoldFolder(run, FINAL)
     if final.finished and final.uncalibrated.exists():
         model = load_checkpoint(final.uncalibrated)
-        model.spec = spec.model_copy(update={"temperature": calibration["temperature"]})
+        model.spec = spec.model_copy(update=learned)
         save_checkpoint(model, recipe, final.model)
         final.uncalibrated.unlink()
     write_json(run / "metrics.json", figures)

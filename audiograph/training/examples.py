@@ -11,7 +11,7 @@ from audiograph.config.recipe import Recipe
 from audiograph.datasets.corpus import Corpus, FrameStore, GraphStore
 from audiograph.evaluation.heldout import HeldOut
 from audiograph.graph.graph import pad_graphs
-from audiograph.models.classifier import AudioClassifier, Classifier
+from audiograph.models.classifier import AudioClassifier, Classifier, window_logits
 
 EVALUATION_BATCH = 16
 RESIDENT_SHARE = 0.4  # of a GPU's free memory
@@ -20,6 +20,7 @@ RESIDENT_SHARE = 0.4  # of a GPU's free memory
 class Batch(NamedTuple):
     inputs: tuple[Tensor | None, ...]  # the model's arguments
     targets: Tensor  # (B, C)
+    marks: Tensor | None = None  # (B, steps, C), of scenes
 
 
 class Examples:
@@ -53,11 +54,13 @@ class FrameExamples(Examples):
             noise = noise / noise.mean()
         self.augmenter = Augmenter(recipe.augment, noise, corpus.multi_label)
 
-    def batch(self, indices: Tensor, augment: bool = False) -> Batch:
+    def frames_of(self, indices: Tensor) -> Tensor:
         if isinstance(self.frames, Tensor):
-            frames = self.frames[indices]
-        else:
-            frames = torch.from_numpy(self.frames[indices.numpy()]).to(self.device, non_blocking=True)
+            return self.frames.index_select(0, indices)
+        return torch.from_numpy(self.frames[indices.numpy()]).to(self.device, non_blocking=True)
+
+    def batch(self, indices: Tensor, augment: bool = False) -> Batch:
+        frames = self.frames_of(indices)
         if not augment:
             return Batch((frames,), self.targets_of(indices))
         frames, targets, edge_frames = self.augmenter(frames, self.targets_of(indices))
@@ -79,18 +82,14 @@ class GraphExamples(Examples):
         return Batch(tuple(part.to(self.device) for part in graph), self.targets_of(indices))
 
 
-def examples_for(corpus: Corpus, model: Classifier, recipe: Recipe) -> Examples:
-    return (
-        FrameExamples(corpus, model, recipe)
-        if isinstance(model, AudioClassifier)
-        else GraphExamples(corpus, model.device)
-    )
-
-
 @torch.no_grad()
 def hold_out(model: Classifier, examples: Examples, items: np.ndarray) -> HeldOut:
     model.eval()
     chosen = examples.corpus.examples_of(items)
-    batches = torch.from_numpy(chosen).to(examples.index_device).split(EVALUATION_BATCH)
-    logits = torch.cat([model(*examples.batch(indices).inputs).logits for indices in batches])
+    batches = (
+        torch.from_numpy(chosen)
+        .to(examples.index_device)
+        .split(EVALUATION_BATCH * (16 if model.device.type == "cuda" else 1))
+    )
+    logits = torch.cat([window_logits(model(*examples.batch(part).inputs), model.spec.multi_label) for part in batches])
     return HeldOut(logits.cpu().numpy(), examples.corpus.owners[chosen], examples.corpus.audible[chosen])

@@ -28,6 +28,7 @@ from audiograph.training.examples import hold_out
 from audiograph.training.loop import Trainer, seed_for
 from audiograph.training.ranks import current_ranks
 from audiograph.training.run_folder import FINAL, FoldFolder
+from audiograph.training.scene_examples import SceneExamples
 from audiograph.training.setup import initial_model
 
 TIMED_STEPS = 5
@@ -60,7 +61,7 @@ class FoldJob:
     def trainer(self) -> Trainer:
         everything = Split(np.arange(len(self.corpus.names)), np.zeros(0, int))
         torch.manual_seed(seed_for(self.recipe.seed, self.fold + 1))
-        model = initial_model(self.spec, self.recipe).to(choose_device(self.device))
+        model = initial_model(self.spec, self.recipe, self.fold).to(choose_device(self.device))
         return Trainer(model, self.recipe, self.corpus, self.corpus.splits.get(self.fold, everything), self.fold + 1)
 
 
@@ -80,6 +81,8 @@ def train_fold(job: FoldJob) -> None:
             decisions = held_out.decisions(job.spec, corpus.targets)
             names = [corpus.names[item] for item in held_out.items]
             write_csv(folder.predictions, prediction_rows(decisions, names, corpus.classes))
+            if isinstance(trainer.examples, SceneExamples):
+                trainer.examples.hold_out(trainer.split.test, corpus.rooms_of(job.fold)[1]).save(folder.scenes)
     write_json(folder.history, history)
     for leftover in (folder.state, folder.epochs_done, *folder.path.glob(".*.tmp*")):
         leftover.unlink(missing_ok=True)

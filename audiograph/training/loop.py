@@ -13,15 +13,16 @@ from torch import Tensor, nn
 
 from audiograph.config.recipe import Recipe
 from audiograph.datasets.corpus import Corpus, Split
-from audiograph.graph.losses import entropy_loss, link_loss
 from audiograph.models.checkpoint import save_tensors
-from audiograph.models.classifier import Classifier, Output, class_loss, smoothed
+from audiograph.models.classifier import AudioClassifier, Classifier
 from audiograph.models.device import uses_bfloat16
-from audiograph.models.poolings import POOLINGS
 from audiograph.runtime.errors import InputError
-from audiograph.training.examples import examples_for, hold_out
+from audiograph.training.examples import Examples, FrameExamples, GraphExamples, hold_out
+from audiograph.training.objective import losses
 from audiograph.training.optimizer import Optimizers
 from audiograph.training.ranks import current_ranks
+from audiograph.training.replay import ReplayedStep, Step
+from audiograph.training.scene_examples import SceneExamples
 
 SAVE_INTERVAL_SECONDS = 5
 CURVE_POINTS = 5
@@ -30,28 +31,14 @@ SETTLING_BATCH, SETTLING_BATCHES = 64, 25
 History = list[dict[str, float]]
 
 
-def losses(output: Output, targets: Tensor, recipe: Recipe, multi_label: bool) -> dict[str, Tensor]:
-    """Each term in use before weighting, and their weighted sum as `loss`."""
-    settings = recipe.loss
-    terms = {"class": class_loss(output.logits, smoothed(targets, settings.smoothing), multi_label)}
-    total = terms["class"]
-    levels = output.levels if POOLINGS[recipe.model.pool].learns_assignment else []
-    if settings.link and levels:
-        per_level = [
-            link_loss(pooled.assignment, graph.adj, graph.mask, settings.link_form, settings.adj_hop, pooled.graph.adj)
-            for graph, pooled in levels
-        ]
-        terms["link"] = torch.stack(per_level).sum(0).mean()
-        total = total + settings.link * terms["link"]
-    if settings.entropy and levels:
-        per_level = [entropy_loss(pooled.assignment, graph.mask) for graph, pooled in levels]
-        terms["entropy"] = torch.stack(per_level).sum(0).mean()
-        total = total + settings.entropy * terms["entropy"]
-    return {"loss": total} | terms
-
-
 def seed_for(*parts: int) -> int:
     return int(np.random.SeedSequence([abs(part) for part in parts]).generate_state(1)[0])
+
+
+def examples_for(corpus: Corpus, model: Classifier, recipe: Recipe) -> Examples:
+    if not isinstance(model, AudioClassifier):
+        return GraphExamples(corpus, model.device)
+    return (SceneExamples if recipe.model.detect else FrameExamples)(corpus, model, recipe)
 
 
 class Trainer:
@@ -62,21 +49,36 @@ class Trainer:
         self.recipe, self.ranks = recipe, current_ranks()
         settings = self.recipe.train
         self.examples = examples_for(corpus, model, recipe)
+        if isinstance(self.examples, SceneExamples):
+            self.examples.draw_from(split.train, corpus.rooms_of(fold - 1)[0], recipe.augment)
         self.bfloat16 = uses_bfloat16(settings.precision, model.device)
+        self.frozen = nn.Module()
+        if isinstance(model, AudioClassifier) and settings.init != "scratch" and not settings.encoder_lr:
+            self.frozen = model.frame_encoder.network.requires_grad_(False)
         self.optimizers = Optimizers(model, settings, self.bfloat16)
         self.history: History = []
         self.best: dict[str, Tensor] = {}  # weights at the best validation epoch, if there is validation data
 
-        examples = corpus.examples_of(split.train)
-        self.train_indices = torch.from_numpy(examples[corpus.audible[examples]])
-        if not len(self.train_indices):
+        examples, chances = corpus.draw_chances(split.train, settings.balance)
+        if not chances.any():
             raise InputError("every training clip is digital silence")
-        self.rank_batch = max(2, min(settings.batch_size, len(self.train_indices)) // self.ranks.size)
-        self.steps = math.ceil(len(self.train_indices) / (self.rank_batch * self.ranks.size))
+        self.train_indices, self.chances = torch.from_numpy(examples), torch.from_numpy(chances)
+        draws = len(examples)
+        if isinstance(self.examples, SceneExamples):  # hours of background make an epoch no longer
+            draws = min(draws, 2 * int(corpus.targets[corpus.owners[examples]][:, self.examples.is_event].any(1).sum()))
+        draws = max(draws, 2, (settings.min_steps - 1) * settings.batch_size + 1)
+        self.rank_batch = max(2, min(settings.batch_size, draws) // self.ranks.size)
+        self.steps = math.ceil(draws / (self.rank_batch * self.ranks.size))
 
         network: nn.Module = nn.parallel.DistributedDataParallel(model) if self.ranks.size > 1 else model
         mode = "reduce-overhead" if model.device.type == "cuda" else None
         self.network = torch.compile(network, mode=mode) if settings.compile else network
+        self.update: Step = ReplayedStep(self.run_step) if self.can_replay() else self.run_step
+
+    def can_replay(self) -> bool:
+        # Transformers, DistributedDataParallel and an eigensolver all consult the host during a step.
+        alone = self.network is self.model and not self.model.spec.backbone
+        return alone and self.examples.index_device.type == "cuda" and not self.model.needs_eigensolver()
 
     def fit(self, state_file: Path, on_epoch: Callable[[int], object]) -> History:
         if state_file.exists():
@@ -101,10 +103,11 @@ class Trainer:
 
     def train_epoch(self, epoch: int) -> dict[str, float]:
         self.model.train()
+        self.frozen.eval()
         batches = self.batches(epoch)
         torch.manual_seed(seed_for(self.recipe.seed, self.fold, epoch, self.ranks.rank + 1))
         records = [self.step(indices, epoch * self.steps + index) for index, indices in enumerate(batches)]
-        means = torch.stack([torch.stack(list(record.values())) for record in records]).mean(0)
+        means = torch.stack([torch.stack([record[name] for record in records]).mean() for name in records[0]])
         if self.ranks.size > 1:
             torch.distributed.all_reduce(means := means / self.ranks.size)
         # Read once an epoch: on a GPU, every look at a value stalls the queue.
@@ -113,21 +116,24 @@ class Trainer:
         return dict(zip(records[0], means.tolist(), strict=True))
 
     def step(self, indices: Tensor, step: int) -> dict[str, Tensor]:
-        inputs, targets = self.examples.batch(indices, augment=True)
-        with torch.autocast("cuda" if targets.is_cuda else "cpu", torch.bfloat16, enabled=self.bfloat16):
+        self.optimizers.schedule(step, self.steps * self.recipe.train.epochs)
+        return self.update(indices)
+
+    def run_step(self, indices: Tensor) -> dict[str, Tensor]:
+        inputs, targets, marks = self.examples.batch(indices, augment=True)
+        with torch.autocast("cuda" if targets.is_cuda else "cpu", torch.bfloat16, self.bfloat16, cache_enabled=False):
             output = self.network(*inputs)
-        terms = losses(output, targets, self.recipe, self.model.spec.multi_label)
+        terms = losses(output, targets, self.recipe, self.model.spec.multi_label, marks)
         terms["loss"].backward()
-        self.optimizers.step(step, self.steps * self.recipe.train.epochs)
+        self.optimizers.step()
         return {name: term.detach() for name, term in terms.items()}
 
     def batches(self, epoch: int) -> Tensor:
         """This rank's example indices, (steps, batch). The last batch is filled from the first."""
         generator = torch.Generator().manual_seed(seed_for(self.recipe.seed, self.fold, epoch, 0))
         draws = self.steps * self.ranks.size * self.rank_batch
-        if self.recipe.train.balance:
-            targets = torch.from_numpy(self.corpus.targets[self.corpus.owners[self.train_indices.numpy()]])
-            chances = (targets / targets.sum(0).clamp(min=1)).amax(1).double().cumsum(0)
+        if self.recipe.train.balance or self.corpus.weights is not None:
+            chances = self.chances.cumsum(0)
             # Evenly spaced draws give every example its share without the luck of independent ones.
             marks = (torch.arange(draws) + torch.rand(1, generator=generator)).double() / draws * chances[-1]
             order = torch.searchsorted(chances, marks)[torch.randperm(draws, generator=generator)]

@@ -9,11 +9,11 @@ from typing import Any
 
 from audiograph.config.keys import flatten
 from audiograph.config.lookup import recipe_text
-from audiograph.config.recipe import Recipe
+from audiograph.config.recipe import LOCATIONS, Recipe
 from audiograph.runtime.errors import InputError
 from audiograph.runtime.files import digest, exclusive, read_json, write_json, write_text
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FINAL = -1  # stands for "all the data" where a fold number is expected
 LOCK = ".lock"
 OURS = re.compile(r"fold\d+|final|run\.json|recipe\.yaml|metrics\.json|confusion\.(csv|png)|curves\.png|report\.html")
@@ -21,7 +21,7 @@ OURS = re.compile(r"fold\d+|final|run\.json|recipe\.yaml|metrics\.json|confusion
 
 def identity(recipe: Recipe) -> dict[str, Any]:
     """The recipe without the data's location: the same data may move."""
-    return recipe.model_dump(mode="json", exclude={"data": {"root"}})
+    return recipe.model_dump(mode="json", exclude=LOCATIONS)
 
 
 class FoldFolder:
@@ -30,6 +30,7 @@ class FoldFolder:
         self.model = self.path / "model.safetensors"
         self.uncalibrated = self.path / "uncalibrated.safetensors"  # the final model, until the folds are in
         self.held_out = self.path / "heldout.safetensors"
+        self.scenes = self.path / "scenes.safetensors"
         self.predictions = self.path / "predictions.csv"
         self.state = self.path / "state.safetensors"
         self.epochs_done = self.path / "epochs_done"
@@ -53,9 +54,9 @@ def check_owner(run: Path, recipe: Recipe, data_digest: str | None = None) -> No
     if stored["format_version"] > FORMAT_VERSION:
         raise InputError(f"{run} was written by a newer audiograph; upgrade, or {advice}")
     theirs = flatten(identity(Recipe.model_validate(stored["recipe"])))
-    for key, ours in flatten(identity(recipe)).items():
-        if theirs[key] != ours:
-            raise InputError(f"{run} already holds a run with {key}={theirs[key]}, not {ours}; {advice}")
+    for key in (ours := flatten(identity(recipe))) | theirs:
+        if theirs.get(key) != ours.get(key):
+            raise InputError(f"{run} already holds a run with {key}={theirs.get(key)}, not {ours.get(key)}; {advice}")
     if data_digest not in (None, stored["data"]):
         raise InputError(f"{run} already holds a run on other data or starting weights; {advice}")
 

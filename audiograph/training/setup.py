@@ -12,10 +12,12 @@ from scipy.sparse.csgraph import connected_components
 from audiograph.config.keys import flatten
 from audiograph.config.recipe import Recipe
 from audiograph.datasets.cache import Entry, cached_frames
-from audiograph.datasets.clips import Clip, Listing
+from audiograph.datasets.clips import Clip
 from audiograph.datasets.corpus import Corpus, GraphStore, Split, target_matrix
 from audiograph.datasets.folds import choose_folds, given_splits, grouped_splits
-from audiograph.datasets.listing import LAYOUTS, data_root, list_clips
+from audiograph.datasets.listing import LAYOUTS, data_root
+from audiograph.datasets.sources import Material, list_material
+from audiograph.datasets.timed import timed_windows
 from audiograph.datasets.tu import read_tu
 from audiograph.models.classifier import AudioClassifier, Classifier, build
 from audiograph.models.encoders import encoder_class
@@ -24,6 +26,7 @@ from audiograph.models.spec import ModelSpec, checkpoint_path, read_spec
 from audiograph.runtime.console import say
 from audiograph.runtime.errors import InputError
 from audiograph.runtime.files import content_hash, digest
+from audiograph.training.run_folder import FoldFolder, is_run
 
 FREE_WHEN_FINE_TUNING = {"audio.window", "audio.fill", "encoder.circular"}
 
@@ -36,14 +39,18 @@ def prepare(recipe: Recipe, folds: Sequence[int] | None, device: torch.device) -
         return corpus, ModelSpec.from_recipe(recipe, classes=corpus.classes, graph_shape=shape)
 
     starting_weights(recipe)
-    listing = list_clips(recipe.data)
+    material = list_material(recipe)
+    listing = material.listing
     spec = ModelSpec.from_recipe(recipe, classes=listing.classes, backbone=describe_backbone(recipe))
 
-    corpus = audio_corpus(recipe, spec, listing, folds, device)
+    if recipe.model.detect:
+        events = () if recipe.thresholds.events is None else (recipe.thresholds.events,) * len(spec.classes)
+        spec = spec.model_copy(update={"clip_threshold": recipe.thresholds.clips, "event_thresholds": events})
+    corpus = audio_corpus(recipe, spec, material, folds, device)
     return corpus, spec.model_copy(update={"multi_label": corpus.multi_label})
 
 
-def starting_weights(recipe: Recipe) -> Path | None:
+def starting_weights(recipe: Recipe, fold: int | None = None) -> Path | None:
     """The checkpoint that `train.init` names, once it is known to hear as the recipe does."""
     init = recipe.train.init
     if init == "scratch":
@@ -51,6 +58,8 @@ def starting_weights(recipe: Recipe) -> Path | None:
     if init == "shipped" and recipe.data.kind in ("esc50", "esc10"):
         raise InputError("train.init=shipped has trained on every ESC-50 fold, so no fold would be a test")
     path = checkpoint_path(None if init == "shipped" else Path(init).expanduser())
+    if is_run(path):  # without a fold, any of its models will do
+        path = FoldFolder(path, fold).model if fold else min(path.glob("*/model.safetensors"), default=path)
     sections = {"audio", "encoder"}
     theirs = flatten(read_spec(path).model_dump(include=sections))
     for key, ours in flatten(recipe.model_dump(include=sections)).items():
@@ -62,14 +71,14 @@ def starting_weights(recipe: Recipe) -> Path | None:
     return path
 
 
-def initial_model(spec: ModelSpec, recipe: Recipe) -> Classifier:
+def initial_model(spec: ModelSpec, recipe: Recipe, fold: int | None = None) -> Classifier:
     model = build(spec)
-    if path := starting_weights(recipe):
-        own = model.state_dict()
+    if path := starting_weights(recipe, fold):
+        own, per_class = model.state_dict(), model.class_layers()
         fitting = {
             name: weight
             for name, weight in load_file(path).items()
-            if name in own and own[name].shape == weight.shape and not name.startswith("output.")
+            if name in own and own[name].shape == weight.shape and name.rpartition(".")[0] not in per_class
         }
         model.load_state_dict(fitting, strict=False)
     elif isinstance(model, AudioClassifier):
@@ -83,13 +92,22 @@ def inputs_digest(recipe: Recipe, corpus: Corpus) -> str:
 
 
 def audio_corpus(
-    recipe: Recipe, spec: ModelSpec, listing: Listing, folds: Sequence[int] | None, device: torch.device
+    recipe: Recipe, spec: ModelSpec, material: Material, folds: Sequence[int] | None, device: torch.device
 ) -> Corpus:
-    clips, classes, data = listing.clips, listing.classes, recipe.data
+    clips, classes, data = material.listing.clips, material.listing.classes, recipe.data
     # Splitting before decoding finds a wrong fold or a small class at once.
     choose_folds(folds, list(split(clips, [clip.group for clip in clips], classes, data.splits)))
     place = data.kind, data_root(data).resolve(), encoder_class(spec).cache_key(spec)
-    store, entries = cached_frames(clips, place, lambda: initial_model(spec, recipe).to(device))
+    around_events = timed_windows(material.listing.recordings, recipe.audio.window) if recipe.model.detect else []
+    decoded = clips + [clip for clip, _ in around_events]
+    store, entries = cached_frames(decoded, place, lambda: initial_model(spec, recipe).to(device))
+    firsts = np.cumsum([0] + [len(entry.audible) for entry in entries]).tolist()
+    timed = [
+        window._replace(example=firsts[index])
+        for index, (_, window) in enumerate(around_events, len(clips))
+        if any(entries[index].audible)
+    ]
+    entries = entries[: len(clips)]
     skipped = [f"{clip.name}: {entry.error}" for clip, entry in zip(clips, entries, strict=True) if entry.error]
     if skipped and not LAYOUTS[data.kind].may_skip:
         raise InputError(f"{skipped[0]}; the official folds need every clip")
@@ -112,9 +130,14 @@ def audio_corpus(
         digest=digest(
             [(clip.name, clip.labels, clip.fold, entry.content) for clip, entry in zip(clips, entries, strict=True)],
             groups,
+            *[window[2:] for window in timed],
+            *map(content_hash, material.rooms),
         ),
         clips=clips,
         skipped=skipped,
+        weights=np.array([material.weights[clip.name] for clip in clips]) if material.weights else None,
+        timed=timed,
+        rooms=material.rooms,
     )
 
 

@@ -72,6 +72,6 @@ def test_an_export_scores_like_torch_and_serves_only_its_own_checkpoint(checkpoi
     assert audiograph.load("m.safetensors", "cpu").engine.name == "torch"
 
 
-def test_eigenpooling_is_refused_before_starting():
-    assert "no eigendecomposition" in refusal("export", saved(model__pool="eigenpool"), "out=a.onnx")
+def test_eigenpooling_that_needs_an_eigensolver_is_refused():
+    assert "no eigendecomposition" in refusal("export", saved(model__pool="eigenpool", model__modes=2), "out=a.onnx")
     assert not Path("a.onnx").exists()

@@ -12,7 +12,7 @@ from audiograph.config.recipe import LossSettings, ModelSettings, Recipe
 from audiograph.graph.readouts import Set2Set, sorted_nodes
 from audiograph.models.classifier import Output
 from audiograph.models.graph_encoder import GraphEncoder
-from audiograph.training.loop import losses
+from audiograph.training.objective import losses
 
 POOLS = ["diffpool", "eigenpool", "none", "set2set", "sortpool", "random"]
 SWITCHES = (
@@ -61,7 +61,7 @@ def test_every_combination_runs_with_finite_gradients_for_every_parameter(pool, 
     settings = drawn_settings(pool, seed)
     loss = LossSettings(link=1, entropy=1, link_form=("frobenius", "cross_entropy")[seed % 2], adj_hop=1 + seed % 3)
     encoder, (x, adj, mask) = encoder_for(settings), awkward_graphs()
-    embedding, levels = encoder(x.requires_grad_(), adj, mask)
+    embedding, levels, _ = encoder(x.requires_grad_(), adj, mask)
     assert embedding.shape == (5, encoder.out_features)
     output = Output(embedding, embedding, levels)
     losses(output, torch.rand_like(embedding), Recipe(model=settings, loss=loss), True)["loss"].backward()

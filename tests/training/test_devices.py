@@ -6,7 +6,7 @@ from helpers import call, demo_waveforms, refusal, untrained
 from torch.testing import assert_close
 
 from audiograph.audio.augment import Augmenter
-from audiograph.training.loop import losses
+from audiograph.training.objective import losses
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA GPU")
 POOLS = ["diffpool", "eigenpool", "none", "set2set", "sortpool", "random"]
@@ -38,7 +38,15 @@ def test_cuda_equals_cpu(pool, monkeypatch):
 
 
 @needs_cuda
-@pytest.mark.parametrize("keys", [["model.pool=diffpool"], ["model.pool=eigenpool"], ["train.compile=true"]])
+@pytest.mark.parametrize(
+    "keys",
+    [
+        ["model.pool=diffpool"],
+        ["model.pool=eigenpool"],
+        ["model.detect=true", "model.learned_layers=1", "train.min_steps=20"],
+        ["train.compile=true"],
+    ],
+)
 def test_a_model_trained_on_cuda_predicts_on_a_cpu(demo, keys):
     assert (
         call("train", "recipe=demo", f"data.root={demo / 'train'}", "folds=1", "device=cuda", "out=run", *keys).status

@@ -61,6 +61,10 @@ class FrameEncoder(nn.Module):
         audible = nn.functional.pad(self.audible(frames).float(), (0, self.stride))[:, : self.step_count * self.stride]
         return (audible.unflatten(1, (self.step_count, self.stride)).sum(2) > 0)[:, self.steps]
 
+    def by_step(self, values: Tensor) -> Tensor:
+        """(B, steps, F): the largest of the `values` (B, N, F) of each time step's nodes."""
+        return values if self.nodes == self.step_count else values.unflatten(1, (self.step_count, -1)).amax(2)
+
     def network_parameters(self) -> Iterator[nn.Parameter]:
         return self.network.parameters()
 
