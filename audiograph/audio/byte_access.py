@@ -23,6 +23,7 @@ class FileBytes:
 
     file: BinaryIO
     version: tuple[int, ...]
+    head: bytes  # of the file; a header is read in many small steps
     size: int
     start: int = 0
     whole: bool = True
@@ -34,13 +35,16 @@ class FileBytes:
     def read(self, offset: int, count: int) -> bytes:
         if offset >= self.size:
             return b""
-        self.file.seek(self.start + offset)
-        return self.file.read(min(count, self.size - offset))
+        first, count = self.start + offset, min(count, self.size - offset)
+        if first + count <= len(self.head):
+            return self.head[first : first + count]
+        self.file.seek(first)
+        return self.file.read(count)
 
     def part(self, start: int, end: int) -> "FileBytes":
         if (start, end) == (0, self.size):
             return self
-        return FileBytes(self.file, self.version, end - start, self.start + start, whole=False)
+        return FileBytes(self.file, self.version, self.head, end - start, self.start + start, whole=False)
 
     def open_sndfile(self) -> soundfile.SoundFile:
         if not self.whole:
@@ -85,6 +89,10 @@ class Cursor:
     def __init__(self, read_at: ReadAt, size: int | None = None) -> None:
         self.read_at, self.size, self.position = read_at, size, 0
 
+    @classmethod
+    def over(cls, data: bytes) -> "Cursor":
+        return cls(lambda offset, count: data[offset : offset + count], len(data))
+
     def read(self, count: int) -> bytes:
         data = self.read_at(self.position, count)
         self.position += len(data)
@@ -122,5 +130,7 @@ class Recent(Generic[Value]):
         with self.lock:
             value = next((value for known, value in self.entries if known == key), None)
         if value is None:
-            self.put(key, value := compute())
+            value = compute()
+            if value is not None:
+                self.put(key, value)
         return value

@@ -62,7 +62,7 @@ class SampleChunk(NamedTuple):
     layout: Layout
     start: int
     claimed_end: int
-    frame_bytes: int  # as a WAV header gives it, else 0
+    wav_format: bytes  # the "fmt " chunk, if there is one
 
     def ends_at(self, read: ReadAt, position: int) -> bool:
         """Whether only metadata, padding or another file follows, as opposed to more samples."""
@@ -101,17 +101,17 @@ def find_samples(read: ReadAt, start: int = 0) -> SampleChunk | None:
     if not FILE_START.match(head):
         return None
     layout = LAYOUTS[head[:4]]
-    position, long_size, frame_bytes = start + layout.first, 0, 0
+    position, long_size, wav_format = start + layout.first, 0, b""
     while chunk := layout.chunk(read, position):
         if chunk.name == b"ds64":
             long_size = int.from_bytes(read(chunk.start + 8, 8), "little")
         elif chunk.name == b"fmt " and layout.byte_order == "<":
-            frame_bytes = int.from_bytes(read(chunk.start + 12, 2), "little")
+            wav_format = read(chunk.start, min(chunk.end - chunk.start, 40))
         elif chunk.name == layout.samples:
             first = chunk.start + layout.before_samples
             if chunk.name == b"SSND":
                 first += min(int.from_bytes(read(chunk.start, 4), "big"), MAX_METADATA)
             end = chunk.start + long_size if long_size else chunk.end
-            return SampleChunk(layout, first, max(end, first), frame_bytes)
+            return SampleChunk(layout, first, max(end, first), wav_format)
         position = layout.after(read, chunk.start, chunk.end)
     return None

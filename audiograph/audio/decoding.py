@@ -1,14 +1,14 @@
 """Choosing a decoder by content: a quick one where the header proves true, and FFmpeg for everything else."""
 
-import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 import soundfile
 
 from audiograph.audio.audiomoth import TriggeredTrack, is_triggered
-from audiograph.audio.byte_access import FileBytes, PipeBytes
+from audiograph.audio.byte_access import Cursor, FileBytes, PipeBytes, Recent, SoundStream
 from audiograph.audio.chunks import SampleChunk, find_samples
 from audiograph.audio.joins import flac_length_holds, split_joined
 from audiograph.audio.pcm import TYPES, PcmFormat, PcmTrack, piped_pcm
@@ -18,6 +18,8 @@ from audiograph.runtime.errors import AudioError
 # Codecs in which libsndfile finds the exact sample. Its MP3 and ALAC decoders are not among them.
 SNDFILE_SUBTYPES = {*TYPES, "VORBIS", "OPUS", "ULAW", "ALAW", "IMA_ADPCM", "MS_ADPCM"}
 MAX_SHORTFALL = 0.1  # seconds
+
+known_formats: Recent[PcmFormat | None] = Recent(16)  # the files of one recorder share theirs
 
 
 def open_tracks(data: FileBytes, name: str) -> Iterator[Track]:
@@ -39,10 +41,7 @@ def open_tracks(data: FileBytes, name: str) -> Iterator[Track]:
 
 
 def chunked_track(data: FileBytes, chunk: SampleChunk, end: int, name: str) -> Track:
-    pcm = None
-    with suppress(soundfile.LibsndfileError), data.open_sndfile() as sound:
-        pcm = PcmFormat.of(sound, chunk)
-    if pcm:
+    if pcm := known_formats.get(chunk.wav_format or data.key, lambda: pcm_format(data.open_sndfile, chunk)):
         track = PcmTrack(data.part(chunk.start, end), pcm)
         return TriggeredTrack(track) if is_triggered(name, data.read(0, chunk.start), pcm) else track
     if end <= chunk.claimed_end:
@@ -50,6 +49,12 @@ def chunked_track(data: FileBytes, chunk: SampleChunk, end: int, name: str) -> T
     if data.read(8, 4) != b"WAVE":
         raise AudioError("has a header that was never finalised: more compressed audio follows than it counts")
     return ffmpeg_track(data.part(0, end), {"ignore_length": "1"})
+
+
+def pcm_format(open_sound: Callable[[], soundfile.SoundFile], chunk: SampleChunk) -> PcmFormat | None:
+    with suppress(soundfile.LibsndfileError), open_sound() as sound:
+        return PcmFormat.of(sound, chunk)
+    return None
 
 
 def ffmpeg_track(data: FileBytes, options: dict[str, str] | None = None) -> Track:
@@ -100,10 +105,8 @@ def pipe_blocks(pipe: PipeBytes) -> Blocks:
         raise AudioError("ended before any audio arrived")
     start: int | None = 0
     while start is not None and (chunk := find_samples(pipe.read, start)):
-        header, pcm = pipe.read(start, chunk.start - start), None
-        with suppress(soundfile.LibsndfileError), soundfile.SoundFile(io.BytesIO(header)) as sound:
-            pcm = PcmFormat.of(sound, chunk)
-        if not pcm:
+        header = pipe.read(start, chunk.start - start)
+        if not (pcm := pcm_format(partial(SoundStream, Cursor.over(header)), chunk)):
             break
         if is_triggered("", header, pcm):
             raise AudioError("is a triggered AudioMoth recording, which must be given as a file")

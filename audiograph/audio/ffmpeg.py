@@ -16,6 +16,7 @@ from audiograph.runtime.errors import AudioError
 
 # No protocol has this name, so a playlist or a reference can open neither files nor addresses.
 OPTIONS = {"protocol_whitelist": "none"}
+FILE_OPTIONS = {"indexmem": str(2**24)}  # bytes; keeps the index of a day-long MP3 dense
 LIVE_OPTIONS = {"analyzeduration": "1000000", "ignore_length": "1"}
 SUBTYPES = {"u8": "PCM_U8", "s16": "PCM_16", "s32": "PCM_24"}
 LEAD_IN = 1  # seconds decoded before a stretch, as a frame draws on those before it
@@ -134,12 +135,12 @@ class Decoder:
                 blocks: Iterable[np.ndarray] = silence(round(min(frame, MAX_GAP) * rate), channels)
             else:
                 if form != (form := (frame.format.name, frame.layout.name, frame.sample_rate)):
-                    converter = av.AudioResampler("flt", self.layout, rate)
+                    converter = av.AudioResampler("fltp", self.layout, rate)  # which most codecs give already
                 gap = 0 if frame.time is None else frame.time - origin - position / rate
                 if not -MIN_GAP < gap < MAX_GAP:
                     origin, gap, self.steady = origin + gap, 0, False
                 assert converter is not None
-                blocks = [part.to_ndarray().reshape(-1, channels) for part in converter.resample(frame)]
+                blocks = [as_array(part) for part in converter.resample(frame)]
                 if gap > self.min_gap:
                     blocks = chain(silence(round(gap * rate), channels), blocks)
             for block in blocks:
@@ -169,6 +170,10 @@ def decoded(packets: Iterable[Any]) -> Iterator[Any]:
         raise AudioError(f"is damaged: {bad} of its {bad + good} packets cannot be decoded")
 
 
+def as_array(frame: Any) -> np.ndarray:
+    return np.array([np.frombuffer(plane, np.float32, frame.samples) for plane in frame.planes]).T
+
+
 def first_sound(frames: Iterator[Any]) -> Any:
     return next((frame for frame in frames if not isinstance(frame, float)), None)
 
@@ -179,7 +184,7 @@ idle_decoders: Recent[Decoder] = Recent(4)
 
 class FfmpegTrack:
     def __init__(self, data: FileBytes, options: dict[str, str] | None = None) -> None:
-        self.data, self.options = data, options or {}
+        self.data, self.options = data, FILE_OPTIONS | (options or {})
         with named_errors():
             self.decoder: Decoder | None = self.borrow()
         self.sample_rate: int = self.decoder.sample_rate

@@ -25,7 +25,8 @@ class PcmFormat(NamedTuple):
         if sound.subtype not in TYPES:
             return None
         # arecord's S24_LE counts 24 bits and stores 32.
-        subtype = "PCM_32" if (sound.subtype, chunk.frame_bytes) == ("PCM_24", 4 * sound.channels) else sound.subtype
+        frame_bytes = int.from_bytes(chunk.wav_format[12:14], "little")
+        subtype = "PCM_32" if (sound.subtype, frame_bytes) == ("PCM_24", 4 * sound.channels) else sound.subtype
         byte_order = {"LITTLE": "<", "BIG": ">"}.get(sound.endian, chunk.layout.byte_order)
         return cls(sound.samplerate, sound.channels, subtype, byte_order)
 

@@ -19,6 +19,7 @@ from audiograph.runtime.errors import AudioError
 
 MIN_RATE, MAX_RATE = 1000, 1_000_000
 MAX_CHANNELS = 256
+HEAD_BYTES = 4096
 MAX_AMPLITUDE = 1e12  # beyond it, power overflows float32
 
 
@@ -50,11 +51,11 @@ def read_blocks(source: Source, sample_rate: int) -> Iterator[np.ndarray]:
 
 def read_original(source: Source) -> Original:
     """A stretch as it was recorded: at its own rate and, unless the source picks one, with all channels."""
-    subtypes: list[str | None] = []
+    subtypes: set[str | None] = set()
     blocks = checked(decode(source, subtypes), source)
     first, rate = next(blocks)
     samples = np.concatenate(list(resampled(chain([(first, rate)], blocks), rate)))
-    return Original(samples, rate, subtypes[0] if len(set(subtypes)) == 1 else None)
+    return Original(samples, rate, subtypes.pop() if len(subtypes) == 1 else None)
 
 
 def read_duration(path: Path) -> float:
@@ -106,12 +107,12 @@ def check_rate(sample_rate: int) -> None:
         raise AudioError(f"its sample rate of {sample_rate} Hz is outside {MIN_RATE} to {MAX_RATE} Hz")
 
 
-def decode(source: Source, subtypes: list[str | None] | None = None) -> Blocks:
+def decode(source: Source, subtypes: set[str | None] | None = None) -> Blocks:
     """The source's stretch, unchecked. `subtypes` is told how each track that is read stores its samples."""
     audio = source.audio
     try:
         if isinstance(audio, Path):
-            yield from file_blocks(audio, source.start, source.end, [] if subtypes is None else subtypes)
+            yield from file_blocks(audio, source.start, source.end, set() if subtypes is None else subtypes)
         elif hasattr(audio, "read"):
             yield from stretch(pipe_blocks(PipeBytes(cast(BinaryIO, audio))), source)
         elif isinstance(audio, np.ndarray):
@@ -122,7 +123,7 @@ def decode(source: Source, subtypes: list[str | None] | None = None) -> Blocks:
         raise AudioError(f"cannot be read ({error.strerror or error})") from None
 
 
-def file_blocks(path: Path, start: float, end: float | None, subtypes: list[str | None]) -> Blocks:
+def file_blocks(path: Path, start: float, end: float | None, subtypes: set[str | None]) -> Blocks:
     with opened(path) as tracks:
         elapsed, previous = 0.0, None
         for track in tracks:
@@ -134,7 +135,7 @@ def file_blocks(path: Path, start: float, end: float | None, subtypes: list[str 
             if last <= 0:
                 break
             for block in track.blocks(first, last):
-                subtypes[len(subtypes) :] = {track.subtype}.difference(subtypes)
+                subtypes.add(track.subtype)
                 first += len(block)
                 yield block, rate
             if first == last:
@@ -161,7 +162,9 @@ def opened(path: Path) -> Iterator[Iterator[Track]]:
         version = file_version(status)
         with path.open("rb", buffering=0) as file:
             try:
-                yield map(usable, open_tracks(FileBytes(file, version, status.st_size), path.name))
+                yield map(
+                    usable, open_tracks(FileBytes(file, version, file.read(HEAD_BYTES), status.st_size), path.name)
+                )
             except AudioError:
                 check_unchanged()  # which would be the real cause
                 raise

@@ -61,6 +61,7 @@ def test_content_picks_the_decoder(kind):
     whole = assert_whole_and_seekable(saved(example(kind), "a.m4a" if kind.endswith("wav") else "a.wav"), 6)
     delay = 1024 if kind == "aac" else 0  # a bare stream cannot tell of its encoder's delay
     assert np.corrcoef(whole[delay:][: len(SOUND)], SOUND)[0, 1] > 0.95
+    assert len(whole) == len(SOUND) or kind in ("adpcm.wav", "m4a", "aac")  # these fill their last packet
 
 
 @pytest.mark.parametrize(
