@@ -303,3 +303,7 @@ def test_every_file_is_found_or_counted(tmp_path):
     passed_over = Counter()
     assert [path.name for path in find_recordings(tmp_path, passed_over)] == audio
     assert describe_passed_over(passed_over) == "passed over 5 other files (2 .txt, 1 hidden, 1 no suffix, 1 .jpg)"
+
+
+def test_alac_in_caf_keeps_its_last_samples():
+    assert len(read(saved(encoded(SOUND[:8000], "caf", "alac")))) == 8000
