@@ -182,11 +182,11 @@ def test_autocast_does_not_reach_the_partition():
 def test_one_mode_exports_to_onnx_with_a_free_batch_size(monkeypatch):
     pytest.importorskip("onnxscript")
     onnxruntime = pytest.importorskip("onnxruntime")
-    for steps in ("STEPS", "NESTED_STEPS"):  # tracing each one is slow
-        monkeypatch.setattr(f"audiograph.graph.purification.{steps}", 2)
+    for name, steps in {"purification.STEPS": 2, "purification.NESTED_STEPS": 2, "partition.REFINEMENTS": 1}.items():
+        monkeypatch.setattr(f"audiograph.graph.{name}", steps)  # tracing each one is slow
     graph, pool = random_graphs((9, 1, 5, 8, 9), dtype=torch.float32), EigenPool(4).eval()
     example = tuple(part[:2] for part in graph)
-    program = torch.onnx.export(pool, example, dynamic_shapes=[{0: "batch"}] * 3, verbose=False)
+    program = torch.onnx.export(pool, example, dynamic_shapes=[{0: "batch"}] * 3, optimize=False, verbose=False)
     session = onnxruntime.InferenceSession(program.model_proto.SerializeToString())
     outputs = session.run(None, {name: part.numpy() for name, part in graph._asdict().items()})
     expected = pool(*graph)
