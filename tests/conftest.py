@@ -40,6 +40,19 @@ def checkpoint(demo_run):
 
 
 @pytest.fixture(scope="session")
+def detector_run(demo, tmp_path_factory, private_cache):
+    out = tmp_path_factory.mktemp("detector")
+    keys = ["model.detect=true", "model.learned_layers=1", "model.moment_width=64", "train.min_steps=8", "folds=1"]
+    assert call("train", "recipe=demo", f"data.root={demo / 'train'}", *keys, f"out={out}").status == 0
+    return out
+
+
+@pytest.fixture(scope="session")
+def detector(detector_run):
+    return detector_run / "fold1" / "model.safetensors"
+
+
+@pytest.fixture(scope="session")
 def real_data():
     if "AUDIOGRAPH_TEST_DATA" not in os.environ:
         pytest.skip("AUDIOGRAPH_TEST_DATA does not name a folder with esc50-16k, ENZYMES and field")

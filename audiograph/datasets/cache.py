@@ -20,7 +20,7 @@ from audiograph.runtime.errors import AudioError
 from audiograph.runtime.files import atomic, cache_folder, digest, fingerprint, read_json, write_json
 from audiograph.runtime.jobs import read_ahead, usable_cores
 
-CACHE_VERSION = 1
+CACHE_VERSION = 2
 
 
 class Entry(NamedTuple):
