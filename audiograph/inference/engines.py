@@ -39,9 +39,11 @@ class Engine(NamedTuple):
         return [part[: len(samples)] for part in parts]
 
 
-def open_engine(checkpoint: Path, device: str) -> Engine:
+def open_engine(checkpoint: Path, device: str, outputs: Collection[str] = ()) -> Engine:
+    """An export that lacks one of `outputs` is passed over."""
     on_cpu = device == "cpu" or (device == "auto" and not has_cuda_driver())
-    return (onnx_engine(checkpoint) if on_cpu else None) or torch_engine(checkpoint, device)
+    engine = onnx_engine(checkpoint) if on_cpu else None
+    return engine if engine and set(outputs) <= set(engine.outputs) else torch_engine(checkpoint, device)
 
 
 def has_cuda_driver() -> bool:

@@ -1,6 +1,7 @@
 """A loaded model: the object that `audiograph.load` returns, and that the commands use."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -45,10 +46,12 @@ class Predictor:
         device: str,
         batch_size: int | None = None,
         workers: int | None = None,
+        outputs: Sequence[str] = (),
     ) -> None:
+        """`outputs` names what the engine must give beside scores and embeddings, such as `nodes`."""
         self.path = checkpoint_path(None if checkpoint is None else Path(checkpoint))
         self.spec = spec = read_spec(self.path)
-        self.engine = open_engine(self.path, validate(Placement, {"device": device}).device)
+        self.engine = open_engine(self.path, validate(Placement, {"device": device}).device, outputs)
         self.audio, self.classes, self.rule = spec.audio, spec.classes, DecisionRule(spec)
         self.step_seconds = self.engine.step_seconds if spec.model.detect else CELL_SECONDS
         self.batch_size = batch_size or self.engine.batch_size
@@ -155,8 +158,17 @@ class Predictor:
         """Decode each source, cut it into windows and score them."""
         self.check(options)
         events = options.mode == "events"
-        hop = options.hop or (self.event_hop if events else None)
-        pipeline = Pipeline(self.score_moments if events else self.score, self.batch_size, self.workers)
+        return self.scan(sources, options.hop or (self.event_hop if events else None), ["moments"] * events)
+
+    def scan(
+        self, sources: Iterable[Source], hop: float | None = None, outputs: Sequence[str] = ()
+    ) -> Iterator[Iterator[ScoredWindow]]:
+        """Each source's windows, every `hop` seconds, to be used up in turn; a broken source raises AudioError.
+
+        `outputs` names the further fields to fill: `nodes`, a row every `engine.step_seconds`, and `moments` with
+        their `weights`, a row every `step_seconds`.
+        """
+        pipeline = Pipeline(partial(self.score, outputs=outputs), self.batch_size, self.workers)
         with self.engine.one_thread():
             yield from pipeline.run(read_windows(source, self.audio, hop) for source in sources)
 
@@ -169,22 +181,21 @@ class Predictor:
 
     def score(self, windows: list[Window], outputs: Sequence[str] = ()) -> list[ScoredWindow]:
         """`outputs` names the further fields to fill."""
-        names = ["scores", "embedding", *outputs]
+        detects = self.spec.model.detect
+        names = ["scores", "embedding", *(name for name in outputs if detects or name != "moments")]
         parts = self.engine.score(np.stack([window.samples for window in windows]), names)
-        return [
-            ScoredWindow(window.start, window.end, **dict(zip(names, values, strict=True)))
-            for window, *values in zip(windows, *parts, strict=True)
-        ]
+        scored = []
+        for window, *values in zip(windows, *parts, strict=True):
+            fields = dict(zip(names, values, strict=True))
+            if "moments" in fields:
+                fields["weights"] = tapered(len(fields["moments"]))
+            elif "moments" in outputs:
+                fields["moments"], fields["weights"] = spread_scores(window, fields["scores"], self.audio.sample_rate)
+            scored.append(ScoredWindow(window.start, window.end, **fields))
+        return scored
 
     def score_moments(self, windows: list[Window]) -> list[ScoredWindow]:
-        if self.spec.model.detect:
-            scored = self.score(windows, ["moments"])
-            weights = tapered(np.shape(scored[0].moments)[0])  # type: ignore[arg-type]
-            return [window._replace(weights=weights) for window in scored]
-        return [
-            ScoredWindow(*scored[:4], *spread_scores(window, scored.scores, self.audio.sample_rate))
-            for window, scored in zip(windows, self.score(windows), strict=True)
-        ]
+        return self.score(windows, ["moments"])
 
     def check(self, options: DecodeOptions) -> None:
         DecisionRule(self.spec, options)  # which refuses unknown class names

@@ -15,7 +15,7 @@ from audiograph.models.checkpoint import load_audio_checkpoint
 from audiograph.models.classifier import AudioClassifier
 from audiograph.models.encoders import encoder_class
 from audiograph.models.spec import ModelSpec, read_metadata, read_spec
-from audiograph.runtime.errors import InputError, require_extra
+from audiograph.runtime.errors import InputError
 from audiograph.runtime.files import content_hash, write_bytes
 
 TOLERANCE = 1e-3
@@ -40,7 +40,6 @@ def check_exportable(spec: ModelSpec) -> None:
 def export_onnx(checkpoint: Path, out: Path) -> None:
     """The file appears only after onnxruntime has reproduced the model's scores."""
     check_exportable(read_spec(checkpoint))
-    require_extra("onnx", "onnx", "onnxscript")
     import onnx
     import onnxruntime
 

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from importlib.util import find_spec
 
+EXTRAS = {"transformers": "pretrained", "ray": "ray"}  # by module; `pip install .` brings all others
+
 
 class InputError(ValueError):
     """The call or its input is unusable. Commands print the message and exit with status 2."""
@@ -21,7 +23,18 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
     return f"; did you mean {nearest[0]}?" if nearest else ""
 
 
+def how_to_install(module: str, extra: str | None = None) -> str:
+    target = f'".[{extra}]"' if extra else "."
+    return f"{module} is not installed; in your clone of audiograph, run: pip install {target}"
+
+
+def missing_package(error: ModuleNotFoundError) -> str:
+    """One line with the command that installs what an import lacked."""
+    module = (error.name or "a package").partition(".")[0]
+    return how_to_install(module, EXTRAS.get(module))
+
+
 def require_extra(extra: str, *modules: str) -> None:
     for module in modules:
         if find_spec(module) is None:
-            raise InputError(f'{module} is not installed; in your clone of audiograph, run: pip install ".[{extra}]"')
+            raise InputError(how_to_install(module, extra))

@@ -3,9 +3,10 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any
 
 from audiograph.runtime.errors import InputError
@@ -62,12 +63,41 @@ def read_json(path: Path) -> Any:
         raise InputError(f"{path} is damaged: {error}") from None
 
 
-def check_free(path: Path, overwrite: bool) -> None:
-    """Refuse, before any work is done, to write a file over an earlier one."""
-    if path.exists() and not path.is_file():
-        raise InputError(f"{path} is a folder or a device; out needs a file name")
-    if path.exists() and not overwrite:
-        raise InputError(f"{path} already exists; choose another out, or add overwrite=true")
+def check_free(path: Path, overwrite: bool, inputs: Iterable[Path] = (), key: str = "out") -> None:
+    """Refuse, before any work is done, a file that is an input, an earlier result, or cannot be written.
+
+    `key` is the option that named the file.
+    """
+    if target := identity(path):
+        if not path.resolve().is_file():
+            raise InputError(f"{path} is a folder or a device; {key} needs a file name")
+        for source in inputs:
+            if identity(source) == target:
+                same = "an input" if source.absolute() == path.absolute() else f"the input {source}"
+                raise InputError(f"{path} is {same}, which is never replaced; choose another {key}")
+        if not overwrite:
+            raise InputError(f"{path} already exists; choose another {key}, or add overwrite=true")
+    check_writable(path.parent)
+
+
+def check_writable(folder: Path) -> None:
+    """Refuse a folder that cannot be made or written to. Nothing is left behind."""
+    existing = next(path for path in (folder.absolute(), *folder.absolute().parents) if os.path.lexists(path))
+    if not existing.is_dir():
+        raise InputError(f"cannot write to {folder}: {existing} is not a folder")
+    try:
+        TemporaryFile(dir=existing).close()  # permission bits do not tell of a locked card or a network share
+    except OSError as error:
+        raise InputError(f"cannot write to {folder}: {error.strerror}") from None
+
+
+def identity(path: Path) -> tuple[int, int] | None:
+    """Equal for every name and link of one file; None if there is none."""
+    try:
+        status = path.resolve().stat()  # resolved, as `new/../a.wav` is `a.wav` once `new` is made
+    except (OSError, RuntimeError):  # the latter for a loop of links
+        return None
+    return status.st_dev, status.st_ino
 
 
 @contextmanager
