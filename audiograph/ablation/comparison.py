@@ -12,7 +12,9 @@ from audiograph.config.recipe import Recipe
 from audiograph.datasets.clips import Clip
 from audiograph.evaluation.heldout import HeldOut
 from audiograph.evaluation.metrics import over_folds
-from audiograph.evaluation.statistics import METHOD, Effect, in_words, paired_effect
+from audiograph.evaluation.scenes import HeldOutScenes, moment_precision
+from audiograph.evaluation.statistics import METHOD, Effect, fold_effect, in_words, paired_effect
+from audiograph.inference.decision import DecisionRule
 from audiograph.models.checkpoint import load_audio_checkpoint
 from audiograph.runtime.files import read_json
 from audiograph.training.crossval import training_figures
@@ -63,6 +65,16 @@ def compare(
     effects = factorial_effects(study.grid, arms, pairing)
     told = effects or {f"{name}, against {reference}": effect for name, effect in against.items()}
     verdict = [f"{title}: {in_words(effect)}." for title, effect in told.items()]
+    if all(arm.recipe.model.detect for arm in arms):
+        moments = MomentPairing({name: moment_precisions(runs, len(design["seeds"])) for name, runs in jobs.items()})
+        best = max(table, key=lambda name: moments.precisions[name].mean())
+        for name, row in table.items():
+            row["moments"] = moments.figures(name, design["folds"], reference, best)
+        on_moments = factorial_effects(study.grid, arms, moments) or {
+            f"{best}, against {name}": moments.effect({best: 1, name: -1}) for name in table if name != best
+        }
+        effects |= (on_moments := {f"Moment precision: {title}": effect for title, effect in on_moments.items()})
+        verdict = [f"{title}: {in_words(effect)}." for title, effect in on_moments.items()] + verdict
     featured, shown = study.reference or arms[max(cells - 1, 0)].name, None
     if study.probe:
         verdict += probe_verdict(featured, table[featured]["probes"])
@@ -107,7 +119,30 @@ class Pairing(NamedTuple):
         return figures | {"folds": {fold: seeds.tolist() for fold, seeds in by_fold.items()}}
 
 
-def factorial_effects(grid: Mapping[str, Sequence[Any]], arms: Sequence[Arm], pairing: Pairing) -> dict[str, Effect]:
+class MomentPairing(NamedTuple):
+    """Detectors' mean average precision over the moments of the same held-out scenes."""
+
+    precisions: dict[str, np.ndarray]  # (folds,) per arm
+
+    def effect(self, weights: Mapping[str, int]) -> Effect:
+        return fold_effect(np.sum([weight * self.precisions[arm] for arm, weight in weights.items()], axis=0))
+
+    def figures(self, arm: str, folds: Sequence[int], reference: str, best: str) -> dict[str, Any]:
+        others = {"against_reference": reference, "against_best": best}
+        return {
+            "average_precision": float(self.precisions[arm].mean()),
+            "folds": dict(zip(map(str, folds), self.precisions[arm].tolist(), strict=True)),
+        } | {key: None if other == arm else self.effect({arm: 1, other: -1})._asdict() for key, other in others.items()}
+
+
+def moment_precisions(jobs: Sequence[FoldJob], seeds: int) -> np.ndarray:
+    values = [moment_precision(HeldOutScenes.load(job.folder.scenes), DecisionRule(job.spec)) for job in jobs]
+    return np.reshape(values, (seeds, -1)).mean(0)
+
+
+def factorial_effects(
+    grid: Mapping[str, Sequence[Any]], arms: Sequence[Arm], pairing: Pairing | MomentPairing
+) -> dict[str, Effect]:
     """For a two-by-two grid: each key's effect at both values of the other, and their interaction."""
     if [len(values) for values in grid.values()] != [2, 2]:
         return {}

@@ -1,4 +1,4 @@
-"""Paired differences in accuracy, with 95% intervals."""
+"""Paired differences between arms, with 95% intervals."""
 
 from typing import NamedTuple
 
@@ -38,8 +38,15 @@ def paired_effect(differences: np.ndarray, folds: np.ndarray, recordings: np.nda
     if count > 1:
         widths.append(student.ppf(0.975, count - 1) * np.sqrt(count / (count - 1) * np.square(residuals).sum()))
     if len(fold_means) >= 3:
-        widths.append(student.ppf(0.975, len(fold_means) - 1) * fold_means.std(ddof=1) / np.sqrt(len(fold_means)))
+        widths.append(fold_effect(fold_means).high - mean)
     return Effect(mean, mean - float(max(widths)), mean + float(max(widths)))
+
+
+def fold_effect(differences: np.ndarray) -> Effect:
+    """From one paired difference per fold. A single fold says nothing of the spread."""
+    mean, count = float(differences.mean()), len(differences)
+    width = float(student.ppf(0.975, count - 1) * differences.std(ddof=1) / np.sqrt(count)) if count > 1 else 1
+    return Effect(mean, mean - width, mean + width)
 
 
 def in_words(effect: Effect) -> str:

@@ -52,11 +52,16 @@ def example_figure(example: Example) -> bytes:
 def accuracy_table(results: dict[str, Any]) -> list[list[str]]:
     if "design" not in results:
         return []
+
+    def paired(effect: dict[str, float] | None) -> str:
+        return "{:+.1f} ({:+.1f} to {:+.1f})".format(*(100 * x for x in effect.values())) if effect else "reference"
+
     rows = [["Arm", "Accuracy", "SD over folds", "Points against the reference (95% interval)"]]
     for name, arm in results["arms"].items():
-        effect = arm["against_reference"]
-        paired = "{:+.1f} ({:+.1f} to {:+.1f})".format(*(100 * x for x in effect.values())) if effect else "reference"
-        rows.append([name, percent(arm["accuracy"]), percent(arm["accuracy_sd"]), paired])
+        rows.append([name, percent(arm["accuracy"]), percent(arm["accuracy_sd"]), paired(arm["against_reference"])])
+        if moments := arm.get("moments"):
+            rows[-1] += [percent(moments["average_precision"]), paired(moments["against_reference"])]
+    rows[0] += ["Moment precision on mixed scenes", "Points against the reference"] * (len(rows[1]) > len(rows[0]))
     return rows
 
 
