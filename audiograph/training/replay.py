@@ -1,5 +1,6 @@
 """A whole training step as one CUDA graph. Its kernels are so short that launching them would take most of the time."""
 
+import gc
 from collections.abc import Callable
 
 import torch
@@ -27,6 +28,7 @@ class ReplayedStep:
             return terms
         if self.calls == WARM_UP_STEPS + 1:
             self.indices = indices.clone()
+            gc.collect()  # freeing an earlier fold's graph during the capture would abort it
             with torch.cuda.graph(self.graph, stream=self.stream):
                 terms = self.step(self.indices)
                 self.names, self.terms = list(terms), torch.stack(list(terms.values()))
