@@ -1,14 +1,9 @@
-"""Show a clip's graph, the moments that pooling grouped, and how much each group mattered."""
-
-from typing import Annotated
-
-from pydantic import Field
+"""Show each class along time, a clip's graph, the moments that pooling grouped, and how much each group mattered."""
 
 from audiograph.cli.command import UsesCheckpoint, execute
-from audiograph.config.fields import Channel, Location, Positive
+from audiograph.config.fields import Amount, Channel, Location, Positive
 from audiograph.runtime.console import say
-from audiograph.runtime.errors import InputError
-from audiograph.runtime.files import check_free, write_bytes
+from audiograph.runtime.errors import AudioError, InputError
 
 
 class ExplainOptions(UsesCheckpoint):
@@ -16,7 +11,7 @@ class ExplainOptions(UsesCheckpoint):
 
     input: Location
     """The recording."""
-    start: Annotated[float, Field(ge=0)] | None = None
+    start: Amount | None = None
     """Second at which the stretch begins (default: the whole file)."""
     end: Positive | None = None
     """Second at which it ends. Of a long stretch, the most confident window is shown."""
@@ -29,18 +24,24 @@ class ExplainOptions(UsesCheckpoint):
 def run(options: ExplainOptions) -> int:
     from audiograph.inference.explanation import explain
     from audiograph.inference.predictor import Predictor
-    from audiograph.reports.explanation_figures import headline, poster_figure
-    from audiograph.reports.explanation_page import page
+    from audiograph.models.spec import checkpoint_path
+    from audiograph.reports.explanation_figures import headline
+    from audiograph.reports.explanation_page import check_out, page, save
 
-    if out := options.out:
-        if out.suffix.lower() not in (".html", ".htm", ".png"):
-            raise InputError(f"out={out} should end in .html or .png")
-        check_free(out, options.overwrite)
-    found = explain(Predictor(options.checkpoint, "cpu"), options.input, options.start, options.end, options.channel)
-    if out is None:
-        print(page(found))
+    path, out = options.input, options.out
+    if not path.is_file():
+        raise InputError(f"input={path} " + ("is not a single recording" if path.exists() else "does not exist"))
+    if out:
+        check_out(out, options.overwrite, [path, checkpoint_path(options.checkpoint)])
+    predictor = Predictor(options.checkpoint, "cpu")
+    try:
+        found = explain(predictor, path, start=options.start, end=options.end, channel=options.channel)
+    except AudioError as error:  # with one recording, nothing is left to do
+        raise InputError(str(error)) from None
+    if out:
+        save(found, out, options.overwrite)
     else:
-        write_bytes(out, poster_figure(found) if out.suffix.lower() == ".png" else page(found).encode())
+        print(page(found))
     say(f"{found.window.start:.2f} to {found.window.end:.2f} s: {headline(found)}" + (f"; see {out}" if out else ""))
     return 0
 

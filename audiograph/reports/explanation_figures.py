@@ -7,9 +7,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Arc
 
-from audiograph.inference.explanation import Explanation, Grouping
+from audiograph.inference.explanation import Course, Explanation
+from audiograph.inference.groups import Group, Grouping
 from audiograph.reports.pages import PALETTE, png, styled
 
+INK, EVENT_FILL = "#24292f", "#ffd9a0"
+LONGEST_NAME = 24
+COURSE_INCHES = 0.55
+SMALLEST_SCALE = 0.05  # of the bars, so that changes too small to matter look small
 LETTERED_SHARE = 0.025  # of the window: a shorter stretch has no room for its group's letter
 
 
@@ -21,13 +26,17 @@ def group_name(index: int) -> str:
     return chr(ord("A") + index % 26) + str(index // 26 or "")
 
 
+def group_label(group: Group) -> str:
+    return f"{group.label} ({group.confidence:.0%})" if group.label else "nothing"
+
+
 def headline(explanation: Explanation) -> str:
     prediction = explanation.prediction
     return f"{prediction.label} ({prediction.confidence:.0%})" if prediction.label else "nothing heard"
 
 
 def draw_edges(axes: Axes, explanation: Explanation) -> None:
-    centres = explanation.window.start + explanation.spans.mean(1)
+    centres = explanation.spans.mean(1)
     faintness = min(1, 100 / max(1, np.count_nonzero(explanation.similarity) / 2)) ** 0.5
     for adjacency, colour, half in ((explanation.similarity, "#57606a", 0), (explanation.temporal, "#000000", 180)):
         for first, second in np.argwhere(np.triu(adjacency) > 0.01):
@@ -60,9 +69,22 @@ def draw_spectrogram(axes: Axes, explanation: Explanation) -> None:
     axes.set_yticks(np.interp(marks, hertz, np.arange(audio.mels) + 0.5), [f"{mark / 1000:g} kHz" for mark in marks])
 
 
+def draw_course(axes: Axes, explanation: Explanation, course: Course) -> None:
+    for event in explanation.events:
+        if event.label == course.label:
+            axes.axvspan(event.start, event.end, ymax=1 / 1.45, color=EVENT_FILL, linewidth=0)
+    axes.stairs(course.scores, course.times, color=INK, linewidth=1.2, baseline=None, clip_on=False)
+    axes.axhline(course.threshold, color="#57606a", linewidth=0.7, linestyle="--")
+    axes.text(0, 0.72, course.label[: 2 * LONGEST_NAME], transform=axes.transAxes, weight="bold", in_layout=False)
+    axes.set_ylim(0, 1.45)  # room for the name
+    axes.set_yticks([course.threshold], [f"{course.threshold:.0%}"])
+    plain(axes)
+    axes.spines.bottom.set(visible=True, color="#d0d7de", zorder=0)
+
+
 def draw_groups(axes: Axes, explanation: Explanation, number: int) -> None:
     for index, group in enumerate(explanation.levels[number].groups):
-        for start, end in explanation.window.start + group.stretches:
+        for start, end in group.stretches:
             axes.axvspan(start, end, facecolor=group_colour(index), edgecolor="white", linewidth=0.5)
             if end - start > LETTERED_SHARE * explanation.audio.window:
                 axes.text(
@@ -77,14 +99,25 @@ def plain(axes: Axes) -> None:
     axes.tick_params(length=0)
 
 
+def row_inches(explanation: Explanation) -> list[float]:
+    """Edges, spectrogram, each level's groups, each class."""
+    return [1.25, 1.6] + [0.28] * len(explanation.levels) + [COURSE_INCHES] * len(explanation.courses)
+
+
+def timeline_inches(explanation: Explanation) -> float:
+    return 0.5 + sum(height + 0.06 for height in row_inches(explanation))
+
+
 def draw_timeline(figure: Any, explanation: Explanation) -> None:
-    levels = len(explanation.levels)
-    rows = figure.subplots(2 + levels, sharex=True, height_ratios=[5, 6] + [1] * levels)
+    levels, heights = len(explanation.levels), row_inches(explanation)
+    rows = figure.subplots(len(heights), sharex=True, height_ratios=heights)
     draw_edges(rows[0], explanation)
     draw_spectrogram(rows[1], explanation)
     for number in range(levels):
         draw_groups(rows[2 + number], explanation, number)
-    rows[-1].set_xlabel("Seconds")
+    for axes, course in zip(rows[2 + levels :], explanation.courses, strict=True):
+        draw_course(axes, explanation, course)
+    rows[-1].set(xlabel="Seconds", xlim=explanation.window.start + np.array([0, explanation.audio.window]))
     rows[-1].ticklabel_format(axis="x", useOffset=False)
 
 
@@ -104,17 +137,22 @@ def draw_pooled_graph(axes: Axes, level: Grouping) -> None:
 
 
 def draw_bars(axes: Axes, names: list[str], values: list[float], colours: Any, form: str) -> None:
-    bars = axes.barh(range(len(names)), [100 * value for value in values], color=colours, tick_label=names)
+    """Negative values point left of a zero line."""
+    points = 100 * np.array(values)
+    bars = axes.barh(range(len(names)), points, color=colours, tick_label=names)
     axes.bar_label(bars, fmt=form, padding=2)
+    axes.axvline(0, color=INK, linewidth=0.8)
     axes.invert_yaxis()
-    axes.margins(x=0.25)
+    low, high = points.min(initial=0), points.max(initial=SMALLEST_SCALE * 100)
+    room = 0.3 * (high - low)  # for the figures at the bars' ends
+    axes.set_xlim(low - room * (1.3 if low < 0 else 0.03), high + room)
     axes.set_xticks([])
     plain(axes)
 
 
 @styled()
 def timeline_figure(explanation: Explanation, inches: float) -> bytes:
-    figure = Figure((inches, 2.9 + inches / 9 + 0.25 * len(explanation.levels)))
+    figure = Figure((inches, timeline_inches(explanation)))
     draw_timeline(figure, explanation)
     return png(figure, dpi=200)
 
@@ -130,21 +168,25 @@ def pooled_figure(level: Grouping) -> bytes:
 def poster_figure(explanation: Explanation) -> bytes:
     """Everything in one picture."""
     rows = max(1, len(explanation.levels))
-    figure = Figure((9, 3.8 + 1.9 * rows))
+    lines = max([len(level.groups) for level in explanation.levels], default=0)
+    heights = timeline_inches(explanation), rows * max(1.9, 0.4 + 0.19 * lines)
+    figure = Figure((9, 0.3 + sum(heights)))
     figure.suptitle(f"{explanation.name}: {headline(explanation)}", weight="bold", fontsize=12)
-    halves = figure.add_gridspec(2, height_ratios=(3.6, 1.9 * rows))
+    halves = figure.add_gridspec(2, height_ratios=heights)
     above, below = figure.add_subfigure(halves[0]), figure.add_subfigure(halves[1])
     draw_timeline(above, explanation)
     grid = below.subplots(rows, 3, squeeze=False)
     top = explanation.prediction.top
-    draw_bars(grid[0, 2], [name for name, _ in top], [score for _, score in top], "#57606a", "%.0f%%")
+    draw_bars(grid[0, 2], [name[:LONGEST_NAME] for name, _ in top], [score for _, score in top], "#57606a", "{:.0f}%")
     grid[0, 2].set_title("Top classes")
+    grid[0, 2].set_visible(bool(top))
     for (left, middle, _), level in zip(grid, explanation.levels, strict=False):
         draw_pooled_graph(left, level)
         left.set_title("Pooled graph")
         indices = range(len(level.groups))
-        drops = [group.drop for group in level.groups]
-        draw_bars(middle, list(map(group_name, indices)), drops, list(map(group_colour, indices)), "%.1f")
+        names = [f"{group.label[:LONGEST_NAME]}  {group_name(index)}" for index, group in enumerate(level.groups)]
+        drops = [group.drop or 0 for group in level.groups]
+        draw_bars(middle, names, drops, list(map(group_colour, indices)), "{:z.1f}")
         middle.set_title("Points lost when a group is silenced")
     for unused in (*grid[1:, 2], *grid[len(explanation.levels) :, :2].flat):
         unused.axis("off")

@@ -36,7 +36,7 @@ def test_groups_cover_the_clip_and_silencing_the_sound_costs_most(checkpoint, re
     assert sorted(np.concatenate([group.nodes for group in groups])) == list(range(20))
     loudness = explanation.window.samples.reshape(20, -1).var(1)
     assert loudness[max(groups, key=lambda group: group.drop).nodes].mean() >= loudness.mean()
-    assert explain(audiograph.load(checkpoint), recording, 3.5, 4.5).window[:2] == (3.5, 4.5)
+    assert explain(audiograph.load(checkpoint), recording, start=3.5, end=4.5).window[:2] == (3.5, 4.5)
 
 
 @pytest.mark.parametrize(("pool", "levels"), [("diffpool", 2), ("eigenpool", 2), ("none", 0)])
