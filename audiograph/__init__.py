@@ -19,7 +19,7 @@ __all__ = ["AudioError", "InputError", "load"]
 
 
 def load(checkpoint: str | PathLike[str] | None = None, device: str = "auto") -> Predictor:
-    """Open a checkpoint (by default the shipped ESC-50 model) to classify and embed audio."""
+    """Open a checkpoint or its ONNX export (by default the shipped model) to classify and embed audio."""
     from audiograph.inference.predictor import Predictor
 
     return Predictor(checkpoint, device)

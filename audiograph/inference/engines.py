@@ -4,19 +4,26 @@ On a CPU onnxruntime starts a second sooner and runs faster, so torch is importe
 """
 
 import ctypes
+import os
+import runpy
 import sys
+import threading
 from collections.abc import Callable, Collection, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from importlib.util import find_spec
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from audiograph.runtime.errors import InputError
+from audiograph.inference.exports import export_beside, exported_spec, is_export, open_export
+from audiograph.models.spec import ModelSpec, read_spec
+from audiograph.runtime.errors import InputError, how_to_install
 from audiograph.runtime.files import content_hash
 
 CPU_BATCH, GPU_BATCH = 4, 128
 LAST_BITS = 2.5 / 2**15  # from one step of 16-bit audio below zero to one above, and a resampler's overshoot
+
+changing_threads = threading.Lock()
 
 
 class Engine(NamedTuple):
@@ -26,7 +33,7 @@ class Engine(NamedTuple):
     embedding_size: int
     step_seconds: float  # of `nodes` and `moments`
     batch_size: int
-    one_thread: Callable[[], AbstractContextManager[None]] = nullcontext  # the workers already fill the cores
+    start_worker: Callable[[], None] | None = None  # called on each thread that will score
 
     def score(self, samples: np.ndarray, outputs: Sequence[str] = ("scores", "embedding")) -> list[np.ndarray]:
         """Samples (B, S) to the parts of the model's `Scores` that `outputs` names."""
@@ -39,11 +46,40 @@ class Engine(NamedTuple):
         return [part[: len(samples)] for part in parts]
 
 
-def open_engine(checkpoint: Path, device: str, outputs: Collection[str] = ()) -> Engine:
-    """An export that lacks one of `outputs` is passed over."""
-    on_cpu = device == "cpu" or (device == "auto" and not has_cuda_driver())
-    engine = onnx_engine(checkpoint) if on_cpu else None
-    return engine if engine and set(outputs) <= set(engine.outputs) else torch_engine(checkpoint, device)
+def open_model(
+    checkpoint: Path, device: str, outputs: Collection[str] = (), small_job: bool = False
+) -> tuple[ModelSpec, Engine]:
+    """An export that lacks one of `outputs` is passed over. A `small_job` is not worth starting a GPU for."""
+    if is_export(checkpoint):
+        return open_export_alone(checkpoint, device, outputs)
+    spec, exported = read_spec(checkpoint), export_beside(checkpoint)
+    if exported.is_file() and (device == "cpu" or (device == "auto" and (small_job or not has_usable_gpu()))):
+        session = open_export(exported)
+        is_its_own = session.get_modelmeta().custom_metadata_map.get("checkpoint_sha256") == content_hash(checkpoint)
+        if is_its_own and set(outputs) <= set((engine := onnx_engine(session)).outputs):
+            return spec, engine
+    if find_spec("torch") is None:
+        raise InputError(f"{checkpoint} needs torch, or a CPU and a new export beside it; {how_to_install('torch')}")
+    return spec, torch_engine(checkpoint, device)
+
+
+def open_export_alone(path: Path, device: str, outputs: Collection[str]) -> tuple[ModelSpec, Engine]:
+    if device not in ("auto", "cpu"):
+        raise InputError(f"an export runs on the CPU; for device={device}, give the .safetensors file as checkpoint")
+    session = open_export(path)
+    spec, engine = exported_spec(session, path), onnx_engine(session)
+    if missing := sorted(set(outputs) - set(engine.outputs)):
+        raise InputError(f"{path} has no output {missing[0]}; give its .safetensors file, or export that again")
+    return spec, engine
+
+
+def has_usable_gpu() -> bool:
+    """Torch has the last word, but is not imported where the answer is plainly no."""
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1") or not (has_cuda_driver() and torch_has_cuda()):
+        return False
+    from audiograph.models.device import choose_device
+
+    return choose_device("auto").type == "cuda"
 
 
 def has_cuda_driver() -> bool:
@@ -54,34 +90,29 @@ def has_cuda_driver() -> bool:
     return True
 
 
-def onnx_engine(checkpoint: Path) -> Engine | None:
-    exported = checkpoint.with_suffix(".onnx")
-    if not exported.is_file():
-        return None
-    import onnxruntime
+def torch_has_cuda() -> bool:
+    """Torch's `version.py` holds only constants, so it can be read alone."""
+    package = find_spec("torch")
+    if package is None or package.origin is None:
+        return False
+    return bool(runpy.run_path(str(Path(package.origin).with_name("version.py"))).get("cuda"))
 
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    try:
-        session = onnxruntime.InferenceSession(exported.read_bytes(), options, ["CPUExecutionProvider"])
-    except Exception:  # its errors share no narrower base class
-        raise InputError(f"{exported} is not a usable export; delete it or export again") from None
-    metadata = session.get_modelmeta().custom_metadata_map
-    if metadata.get("checkpoint_sha256") != content_hash(checkpoint):
-        return None
+
+def onnx_engine(session: Any) -> Engine:
     shapes = {output.name: output.shape for output in session.get_outputs()}
+    step_seconds = float(session.get_modelmeta().custom_metadata_map.get("step_seconds", 0))
 
     def run(outputs: Sequence[str], samples: np.ndarray) -> Sequence[np.ndarray]:
         return session.run(list(outputs), {"waveform": samples})
 
-    return Engine("onnxruntime", run, shapes, shapes["embedding"][1], float(metadata.get("step_seconds", 0)), CPU_BATCH)
+    return Engine("onnxruntime", run, shapes, shapes["embedding"][1], step_seconds, CPU_BATCH)
 
 
 def torch_engine(checkpoint: Path, device_name: str) -> Engine:
     import torch
 
     from audiograph.models.checkpoint import load_audio_checkpoint
-    from audiograph.models.device import choose_device, torch_threads
+    from audiograph.models.device import choose_device
 
     device = choose_device(device_name)
     model = load_audio_checkpoint(checkpoint).for_inference().to(device)
@@ -94,4 +125,19 @@ def torch_engine(checkpoint: Path, device_name: str) -> Engine:
     outputs = ["scores", "embedding", "nodes"] + ["moments"] * model.spec.model.detect
     sizes = model.graph_encoder.out_features, model.frame_encoder.step_seconds
     batch_size = GPU_BATCH if device.type == "cuda" else 2 * CPU_BATCH
-    return Engine("torch", run, outputs, *sizes, batch_size, lambda: torch_threads(1))
+    torch.get_num_threads()  # fixes the caller's count before any worker changes its own
+    return Engine("torch", run, outputs, *sizes, batch_size, use_one_torch_thread)
+
+
+def use_one_torch_thread() -> None:
+    """For the calling thread alone, as the workers already fill the cores.
+
+    Torch's setting belongs to a thread, but also becomes the default of later ones, so a spare thread puts that back.
+    """
+    import torch
+
+    with changing_threads:
+        restore = threading.Thread(target=torch.set_num_threads, args=[torch.get_num_threads()])
+        torch.set_num_threads(1)
+        restore.start()
+        restore.join()

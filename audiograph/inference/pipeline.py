@@ -17,16 +17,23 @@ class Pipeline(NamedTuple):
     score: Callable[[list[Window]], Iterable[ScoredWindow]]
     batch_size: int
     workers: int
+    start_worker: Callable[[], None] | None = None
 
     def run(self, recordings: Iterable[Iterator[Window]]) -> Iterator[Iterator[ScoredWindow]]:
         """One iterator per recording, to be used up in turn. It raises AudioError if the recording is broken."""
-        with ThreadPoolExecutor(self.workers) as pool:
+        with ThreadPoolExecutor(self.workers, initializer=self.start_worker) as pool:
             # An error takes the place of the closing None.
             closed = (chain(windows, [None]) for windows in recordings)
             windows = chain.from_iterable(read_ahead(pool, closed, self.workers))
             scored = chain.from_iterable(map_ahead(pool, self.score_batch, self.batches(windows), 2 * self.workers))
             for first in scored:
                 yield until_end(chain([first], scored))
+
+    def follow(self, windows: Iterable[Window]) -> Iterator[ScoredWindow]:
+        """Score each window before the next is read, so that no row waits for later audio."""
+        with ThreadPoolExecutor(1, initializer=self.start_worker) as pool:
+            for window in windows:
+                yield from pool.submit(self.score, [window]).result()
 
     def batches(self, items: Iterable[Window | End]) -> Iterator[list[Window | End]]:
         batch, windows = [], 0

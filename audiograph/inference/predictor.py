@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import chain
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,10 +16,11 @@ from audiograph.audio.windows import Window, read_windows
 from audiograph.config.keys import validate
 from audiograph.config.running import Placement
 from audiograph.inference.decision import DecisionRule, DecodeOptions, Mode, Prediction, ScoredWindow
-from audiograph.inference.engines import open_engine
+from audiograph.inference.engines import open_model
 from audiograph.inference.events import CELL_SECONDS, Moments, find_events, spread_scores, tapered, timeline
 from audiograph.inference.pipeline import Pipeline
-from audiograph.models.spec import checkpoint_path, read_spec
+from audiograph.inference.settling import settled_early
+from audiograph.models.spec import checkpoint_path
 from audiograph.runtime.errors import AudioError, InputError
 from audiograph.runtime.jobs import usable_cores
 
@@ -26,6 +28,7 @@ MAX_DEFAULT_WORKERS = 8  # more threads only queue for the interpreter
 WINDOWS_PER_MOMENT = 5  # for a model that has only window scores; a detector needs two
 
 Audio = str | PathLike[str] | ArrayLike
+Item = TypeVar("Item")
 
 
 class Predictor:
@@ -47,12 +50,17 @@ class Predictor:
         batch_size: int | None = None,
         workers: int | None = None,
         outputs: Sequence[str] = (),
+        small_job: bool = False,
     ) -> None:
-        """`outputs` names what the engine must give beside scores and embeddings, such as `nodes`."""
+        """`outputs` names what the engine must give beside scores and embeddings, such as `nodes`.
+
+        For a `small_job`, `device="auto"` does not start a GPU where the CPU could run an export.
+        """
         self.path = checkpoint_path(None if checkpoint is None else Path(checkpoint))
-        self.spec = spec = read_spec(self.path)
-        self.engine = open_engine(self.path, validate(Placement, {"device": device}).device, outputs)
+        spec, self.engine = open_model(self.path, validate(Placement, {"device": device}).device, outputs, small_job)
+        self.spec = spec
         self.audio, self.classes, self.rule = spec.audio, spec.classes, DecisionRule(spec)
+        self.last_rule = self.rule
         self.step_seconds = self.engine.step_seconds if spec.model.detect else CELL_SECONDS
         self.batch_size = batch_size or self.engine.batch_size
         self.workers = workers or min(usable_cores(), MAX_DEFAULT_WORKERS)
@@ -135,30 +143,93 @@ class Predictor:
                 result = error
             yield names.pop(index), result
 
+    def stream(
+        self,
+        chunks: Iterable[ArrayLike] | BinaryIO,
+        sample_rate: int | None = None,
+        *,
+        mode: Mode = "events",
+        top_k: int = 1,
+        threshold: float | Mapping[str, float] | None = None,
+        classes: Sequence[str] | None = None,
+        hop: float | None = None,
+        channel: int | None = None,
+        embeddings: bool = False,
+    ) -> Iterator[Prediction]:
+        """The rows of live audio, each as soon as it is known: an event within a window and 0.6 s of its end.
+
+        `chunks` are arrays of any length, or a binary pipe that carries a file. If they break off with an error or
+        Ctrl-C, what is running gets its row before that is raised again.
+        """
+        keys = {"top_k": top_k, "threshold": threshold, "classes": classes, "hop": hop, "channel": channel}
+        options = validate(DecodeOptions, keys | {"embeddings": embeddings, "mode": mode})
+        self.check(options)
+        failures: list[BaseException] = []
+        if hasattr(chunks, "read"):
+            source = Source(cast(BinaryIO, chunks), channel=channel)
+        elif isinstance(chunks, str | bytes | PathLike) or hasattr(chunks, "shape"):
+            raise InputError("stream takes chunks of audio, one after another; for a file or one array, use predict")
+        elif sample_rate is None:
+            raise InputError("chunks need their sample_rate")
+        else:
+            source = Source(until_failure(map(as_array, chunks), failures), sample_rate, channel=channel)
+
+        def rows() -> Iterator[Prediction]:
+            windows = until_failure(self.follow(source, options), failures)
+            if first := next(windows, None):
+                yield from self.decode(chain([first], windows), options, live=True)
+            if failures:
+                raise AudioError(f"the stream {failures[0]}") if type(failures[0]) is AudioError else failures[0]
+
+        return rows()
+
     def moments(
         self, audio: Audio, sample_rate: int | None = None, *, hop: float | None = None, channel: int | None = None
     ) -> Moments:
         """Every class's score along one recording: `times` (steps,) in seconds, and `scores` (steps, C)."""
         options = validate(DecodeOptions, {"mode": "events", "hop": hop, "channel": channel})
         for windows in self.windows([as_source(audio, sample_rate, channel)], options):
-            times, scores, ends = zip(*timeline(windows, self.step_seconds), strict=True)
+            times, scores, ends = zip(*self.timeline(windows, options), strict=True)
         return Moments(np.concatenate(times), np.concatenate(scores), ends[-1])
 
     def rows(self, sources: Iterable[Source], options: DecodeOptions) -> Iterator[Iterator[Prediction]]:
         """From recordings to labels: a stream of rows per source, each to be used up in turn."""
-        rule = DecisionRule(self.spec, options)
-        for windows in self.windows(sources, options):
-            if options.mode == "events":
-                thresholds = np.where(rule.is_event & rule.wanted, rule.event_thresholds, np.inf)
-                yield find_events(timeline(windows, self.step_seconds), self.step_seconds, self.classes, thresholds)
-            else:
-                yield map(rule.predict, windows if options.mode == "windows" else map(rule.merge, [windows]))
+        return (self.decode(windows, options) for windows in self.windows(sources, options))
+
+    def decode(
+        self, windows: Iterable[ScoredWindow], options: DecodeOptions, live: bool = False
+    ) -> Iterator[Prediction]:
+        """One recording's rows. Events come in order of their start or, if `live`, of their end."""
+        rule = self.decision_rule(options)
+        if options.mode == "events":
+            thresholds = np.where(rule.is_event & rule.wanted, rule.event_thresholds, np.inf)
+            return find_events(self.timeline(windows, options), self.step_seconds, self.classes, thresholds, live)
+        return map(rule.predict, windows if options.mode == "windows" else map(rule.merge, [windows]))
+
+    def decision_rule(self, options: DecodeOptions) -> DecisionRule:
+        """The last one is kept, as a folder's files share it."""
+        if (rule := self.last_rule).options is not options:
+            rule = self.last_rule = DecisionRule(self.spec, options)
+        return rule
+
+    def timeline(self, windows: Iterable[ScoredWindow], options: DecodeOptions) -> Iterator[Moments]:
+        return timeline(settled_early(windows, options.hop or self.event_hop, self.step_seconds), self.step_seconds)
 
     def windows(self, sources: Iterable[Source], options: DecodeOptions) -> Iterator[Iterator[ScoredWindow]]:
         """Decode each source, cut it into windows and score them."""
         self.check(options)
-        events = options.mode == "events"
-        return self.scan(sources, options.hop or (self.event_hop if events else None), ["moments"] * events)
+        return self.scan(sources, *self.hop_and_outputs(options))
+
+    def follow(self, source: Source, options: DecodeOptions) -> Iterator[ScoredWindow]:
+        """The same windows for one source, each scored as soon as its last sample is there."""
+        hop, outputs = self.hop_and_outputs(options)
+        return self.pipeline(outputs).follow(read_windows(source, self.audio, hop))
+
+    def hop_and_outputs(self, options: DecodeOptions) -> tuple[float | None, list[str]]:
+        return (options.hop or self.event_hop, ["moments"]) if options.mode == "events" else (options.hop, [])
+
+    def pipeline(self, outputs: Sequence[str]) -> Pipeline:
+        return Pipeline(partial(self.score, outputs=outputs), self.batch_size, self.workers, self.engine.start_worker)
 
     def scan(
         self, sources: Iterable[Source], hop: float | None = None, outputs: Sequence[str] = ()
@@ -168,9 +239,7 @@ class Predictor:
         `outputs` names the further fields to fill: `nodes`, a row every `engine.step_seconds`, and `moments` with
         their `weights`, a row every `step_seconds`.
         """
-        pipeline = Pipeline(partial(self.score, outputs=outputs), self.batch_size, self.workers)
-        with self.engine.one_thread():
-            yield from pipeline.run(read_windows(source, self.audio, hop) for source in sources)
+        return self.pipeline(outputs).run(read_windows(source, self.audio, hop) for source in sources)
 
     @property
     def event_hop(self) -> float:
@@ -198,7 +267,7 @@ class Predictor:
         return self.score(windows, ["moments"])
 
     def check(self, options: DecodeOptions) -> None:
-        DecisionRule(self.spec, options)  # which refuses unknown class names
+        self.decision_rule(options)  # which refuses unknown class names
         if options.hop and options.hop > self.audio.window:
             raise InputError(f"hop={options.hop:g} would skip audio; the model's window is {self.audio.window:g} s")
         if options.mode == "events" and (options.embeddings or options.top_k > 1):
@@ -210,5 +279,15 @@ def as_source(audio: Audio, sample_rate: int | None, channel: int | None) -> Sou
         return Source(Path(audio), channel=channel)
     if sample_rate is None:
         raise InputError("an array needs its sample_rate")
-    samples = np.asarray(audio.detach().cpu() if hasattr(audio, "detach") else audio)  # a torch tensor, or any array
-    return Source(samples, sample_rate, channel=channel)
+    return Source(as_array(audio), sample_rate, channel=channel)
+
+
+def as_array(samples: Any) -> np.ndarray:
+    return np.asarray(samples.detach().cpu() if hasattr(samples, "detach") else samples)  # a torch tensor, or any array
+
+
+def until_failure(items: Iterable[Item], failures: list[BaseException]) -> Iterator[Item]:
+    try:
+        yield from items
+    except (Exception, KeyboardInterrupt) as error:
+        failures.append(error)

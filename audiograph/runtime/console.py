@@ -5,13 +5,13 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from audiograph.runtime.files import readable
+from audiograph.runtime.text import printable
 
 LOG_INTERVAL_SECONDS = 20
 
 
 def say(message: str) -> None:
-    print(readable(message), file=sys.stderr, flush=True)
+    print(printable(message, keep="\n"), file=sys.stderr, flush=True)
 
 
 def duration(seconds: float) -> str:

@@ -125,7 +125,9 @@ def test_a_result_is_replaced_only_on_request(predict, demo):
     [
         (["hop=3"], "would skip audio"),
         (["mode=events", "top_k=3"], "belong to clips and windows"),
-        (["format=raven"], "needs out=FOLDER"),
+        (["format=audacity"], "needs out=FOLDER"),
+        (["format=audacity", "out=a", "clock=true"], "no place for clock"),
+        (["out=a", "summary=a"], "a name of their own"),
         (["input=nowhere"], "does not exist"),
         (["input=."], "holds no audio files"),
     ],
