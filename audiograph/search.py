@@ -1,0 +1,61 @@
+"""Find the stretches of recordings that sound most like one or more examples."""
+
+import sys
+from itertools import chain
+from typing import Annotated
+
+from pydantic import Field
+
+from audiograph.audio.reading import Source
+from audiograph.cli.command import UsesCheckpoint, execute
+from audiograph.config.fields import Channel, Location
+from audiograph.config.running import Placement
+from audiograph.inference.predictor import Predictor
+from audiograph.inference.ranking import Hit
+from audiograph.inference.search import MAX_HITS, SearchIndex, query_files
+from audiograph.runtime.console import say
+from audiograph.runtime.errors import InputError
+from audiograph.runtime.files import check_free, readable
+from audiograph.runtime.text import write_csv, write_rows
+
+
+class SearchOptions(UsesCheckpoint, Placement):
+    example = "audiograph search query=bark.wav input=recordings out=hits.csv"
+
+    query: Location
+    """An example of the sound, or a folder of examples."""
+    input: Location
+    """A recording, or a folder to search."""
+    out: Location | None = None
+    """Result file (default: standard output)."""
+    top: Annotated[int, Field(ge=1, le=MAX_HITS)] = 100
+    """Hits to list."""
+    channel: Channel | None = None
+    """Channel of the input to listen to, from 1 (default: a mix of all)."""
+
+
+def run(options: SearchOptions) -> int:
+    queries = query_files(options.query)
+    predictor = Predictor(options.checkpoint, options.device, workers=options.workers, outputs=["nodes"])
+    index = SearchIndex(predictor, options.input, options.channel)
+    if options.out:
+        inputs = chain(
+            queries, [predictor.path, predictor.path.with_suffix(".onnx")], map(index.root.joinpath, index.files)
+        )
+        check_free(options.out, options.overwrite, inputs)
+    hits = index.search(index.examples(map(Source, queries)), options.top)
+    index.name_skipped()
+    rows = [Hit._fields, *(hit._replace(file=readable(hit.file)) for hit in hits)]
+    if not options.out:
+        write_rows(sys.stdout, rows)
+    elif options.out.exists() and (lost := [file for file in index.skipped if not (index.root / file).exists()]):
+        raise InputError(f"{lost[0]} vanished during the search, so {options.out} was left as it is")
+    else:
+        write_csv(options.out, rows)
+    searched = f"{len(index.files) - len(index.skipped)} of {len(index.files)} files"
+    say(f"{len(hits)} hits in {searched}" + (f", written to {options.out}" if options.out else ""))
+    return 1 if index.skipped else 0
+
+
+if __name__ == "__main__":
+    raise SystemExit(execute(run))
