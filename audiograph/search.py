@@ -10,12 +10,13 @@ from audiograph.audio.reading import Source
 from audiograph.cli.command import UsesCheckpoint, execute
 from audiograph.config.fields import Channel, Location
 from audiograph.config.running import Placement
+from audiograph.inference.exports import export_beside
 from audiograph.inference.predictor import Predictor
 from audiograph.inference.ranking import Hit
 from audiograph.inference.search import MAX_HITS, SearchIndex, query_files
 from audiograph.runtime.console import say
 from audiograph.runtime.errors import InputError
-from audiograph.runtime.files import check_free, readable
+from audiograph.runtime.files import check_free
 from audiograph.runtime.text import write_csv, write_rows
 
 
@@ -39,13 +40,11 @@ def run(options: SearchOptions) -> int:
     predictor = Predictor(options.checkpoint, options.device, workers=options.workers, outputs=["nodes"])
     index = SearchIndex(predictor, options.input, options.channel)
     if options.out:
-        inputs = chain(
-            queries, [predictor.path, predictor.path.with_suffix(".onnx")], map(index.root.joinpath, index.files)
-        )
+        inputs = chain(queries, [predictor.path, export_beside(predictor.path)], map(index.root.joinpath, index.files))
         check_free(options.out, options.overwrite, inputs)
     hits = index.search(index.examples(map(Source, queries)), options.top)
     index.name_skipped()
-    rows = [Hit._fields, *(hit._replace(file=readable(hit.file)) for hit in hits)]
+    rows = [Hit._fields, *hits]
     if not options.out:
         write_rows(sys.stdout, rows)
     elif options.out.exists() and (lost := [file for file in index.skipped if not (index.root / file).exists()]):

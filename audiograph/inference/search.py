@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from audiograph.audio.discovery import find_recordings
+from audiograph.audio.discovery import describe_passed_over, find_recordings
 from audiograph.audio.reading import Source
 from audiograph.inference.folder_job import list_input, version_of
 from audiograph.inference.predictor import Predictor
@@ -19,6 +19,7 @@ from audiograph.inference.sketches import DIMENSIONS, Example, Sketch, Sketcher
 from audiograph.runtime.console import progress, say
 from audiograph.runtime.errors import AudioError, InputError
 from audiograph.runtime.files import cache_folder, content_hash, digest
+from audiograph.runtime.text import printable
 
 CACHE_FORMAT = 1
 MAX_EXAMPLES, MAX_HITS = 1000, 100_000
@@ -34,7 +35,7 @@ class SearchIndex:
 
     def __init__(self, predictor: Predictor, input: Path, channel: int | None = None) -> None:
         self.sketcher, self.channel = Sketcher(predictor), channel
-        self.root, self.files = list_input(input)
+        self.root, self.files, self.passed_over = list_input(input)
         prefix = os.fsencode(self.root.resolve()).rstrip(b"/") + b"/"
         self.names = {prefix + os.fsencode(file): file for file in self.files}
         key = digest(CACHE_FORMAT, content_hash(predictor.path), self.sketcher.step_seconds, DIMENSIONS, channel)
@@ -102,7 +103,9 @@ class SearchIndex:
 
     def name_skipped(self) -> None:
         for file, cause in self.skipped.items():
-            say(f"skipped {file}: {cause}")
+            say(f"skipped {printable(file)}: {cause}")
+        if self.passed_over:
+            say(describe_passed_over(self.passed_over))
 
 
 def spread(items: Items, count: int) -> Items:

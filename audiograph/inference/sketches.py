@@ -67,9 +67,7 @@ class Sketcher:
         audio, covered = self.predictor.audio, 0.0
         size = round(self.node_seconds * audio.sample_rate)
         for batch in batched(read_windows(source, audio), self.predictor.batch_size):
-            with self.predictor.engine.one_thread():
-                scored = self.predictor.score(batch, ["nodes"])
-            for window, result in zip(batch, scored, strict=True):
+            for window, result in zip(batch, self.predictor.score(batch, ["nodes"]), strict=True):
                 for time, node in zip(*self.new_nodes(result, covered), strict=True):
                     first = int((time - window.start) / self.node_seconds) * size
                     yield time, node, float(window.samples[first : first + size].var())
