@@ -1,31 +1,53 @@
-"""Score a checkpoint on labelled recordings."""
+"""Score a checkpoint on labelled recordings: clip by clip and, where the labels have times, event by event."""
 
 import json
-from typing import Annotated
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from audiograph.cli.command import UsesCheckpoint, execute
 from audiograph.config.data import DataSettings
-from audiograph.config.fields import Commas, Location, Section
+from audiograph.config.fields import AnyCase, Channel, Commas, Location, Positive, Share
 from audiograph.config.running import Placement
+from audiograph.datasets.clips import Listing
+from audiograph.inference.decision import DecodeOptions, by_class
 from audiograph.runtime.console import say
 from audiograph.runtime.errors import InputError
-from audiograph.runtime.files import check_free, write_json
+from audiograph.runtime.files import check_free, check_writable, write_json
 from audiograph.runtime.text import write_csv
 
+OUTPUTS = ("metrics.json", "report.html")
+CLIP_OUTPUTS = ("predictions.csv", "confusion.csv", "confusion.png")
 
-class LabelledData(Section):
+
+class LabelledData(DataSettings):
     root: Location
-    """Class folders, a CSV manifest or the ESC-50 folder."""
+    """Class folders, a manifest, annotated recordings or the ESC-50 folder."""
+    background: str = ""
+    """Label that means no event (default: the model's own, usually background)."""
+    splits: ClassVar[int] = 5  # type: ignore[misc]  # no key here, as no folds are made
 
 
 class EvaluateOptions(Placement, UsesCheckpoint):
     example = "audiograph evaluate data.root=my_sounds checkpoint=runs/mine/final/model.safetensors out=check"
 
     data: LabelledData
+    mode: Annotated[Literal["clips", "events"], AnyCase] | None = None
+    """Score only clips or only events (default: clips, and events if the labels have times)."""
     folds: Annotated[tuple[int, ...], Commas, Field(min_length=1)] | None = None
     """Score only these folds of a manifest that names folds."""
+    classes: Annotated[tuple[str, ...], Commas, Field(min_length=1)] | None = None
+    """Score only these classes (default: those that the labels name)."""
+    threshold: Annotated[Mapping[str, Share], BeforeValidator(by_class)] | None = None
+    """As in predict: 0.6 or dog:0.8,siren:0.4,0.6 (default: the model's own)."""
+    hop: Annotated[float, Field(ge=0.001)] | None = None
+    """Seconds between windows (default: as in predict)."""
+    channel: Channel | None = None
+    """Channel to listen to, from 1 (default: a mix of all)."""
+    collar: Positive = 0.5
+    """events: seconds by which a right detection's onset may be off."""
     out: Location | None = None
     """Folder for the report (default: metrics on standard output)."""
 
@@ -33,27 +55,73 @@ class EvaluateOptions(Placement, UsesCheckpoint):
 def run(options: EvaluateOptions) -> int:
     from audiograph.datasets.listing import clips_for_model, list_clips
     from audiograph.evaluation.clips import evaluate
+    from audiograph.evaluation.recordings import EventEvaluation
+    from audiograph.evaluation.selection import annotated_classes, has_times, only_classes, recordings_to_score
+    from audiograph.inference.decision import DecisionRule
     from audiograph.inference.predictor import Predictor
-    from audiograph.reports.scorecard import draw_scorecard
+    from audiograph.reports.headlines import headlines
 
     if out := options.out:
         if (out / "run.json").exists() or out.is_file():
             raise InputError(f"out={out} is a training run or a file; evaluate needs a folder of its own")
-        for name in ("metrics.json", "predictions.csv", "confusion.csv", "confusion.png", "report.html"):
-            check_free(out / name, options.overwrite)
-    listing = list_clips(DataSettings(root=options.data.root))
+        check_writable(out)
     predictor = Predictor(options.checkpoint, options.device, workers=options.workers)
-    clips = clips_for_model(listing, predictor.classes, options.folds)
-    figures, confusion, predictions = evaluate(predictor, clips)
-    say(f"accuracy {figures['accuracy']:.1%} on {figures['clips']} clips")
+    decode = DecodeOptions(
+        classes=options.classes, threshold=options.threshold, hop=options.hop, channel=options.channel
+    )
+    predictor.check(decode)
+    background = options.data.background or predictor.spec.background
+    data = options.data.model_copy(update={"background": background})
+    listing = list_clips(data)
+    if out:
+        for name in OUTPUTS + CLIP_OUTPUTS * (options.mode != "events"):
+            check_free(out / name, options.overwrite, inputs_of(data, listing, predictor.path))
+
+    by_event = options.mode == "events" or (options.mode is None and has_times(listing))
+    if by_event and not has_times(listing) and len(listing.recordings) < len(listing.clips):
+        raise InputError("mode=events needs times: annotation files, or a manifest with start and end")
+    listing = only_classes(listing, options.classes, background)
+    clips = [] if options.mode == "events" else clips_for_model(listing, predictor.classes, options.folds)
+    figures: dict[str, Any] = {"skipped": []}
+    try:
+        recordings = recordings_to_score(listing, predictor.classes, options.folds, background) if by_event else []
+    except InputError as error:  # such as folds that divide a recording, whose clips can still be scored
+        if options.mode == "events":
+            raise
+        say(f"only clips are scored, which is easier than finding events: {error}")
+        recordings = []
+    if recordings:
+        scored = annotated_classes(listing, DecisionRule(predictor.spec, decode))
+        detection, skipped = EventEvaluation(predictor, decode, scored, options.collar).run(recordings)
+        figures = {"detection": detection, "skipped": skipped}
+    confusion = predictions = None
+    if clips:
+        by_clip, confusion, predictions = evaluate(predictor, clips, decode)
+        figures |= by_clip | {"skipped": figures["skipped"] + by_clip["skipped"]}
+
     if out is None:
-        print(json.dumps(figures, indent=1))
+        print(json.dumps(figures, indent=1), flush=True)
     else:
+        from audiograph.reports.scorecard import draw_scorecard
+
         draw_scorecard(out, "Evaluation", figures, confusion, {})
-        write_csv(out / "predictions.csv", predictions)
+        if predictions:
+            write_csv(out / "predictions.csv", predictions)
         write_json(out / "metrics.json", figures)
-        say(f"report: {out / 'report.html'}")
+    say("\n".join(headlines(figures)) + (f"\nreport: {out / 'report.html'}" if out else ""))
     return 1 if figures["skipped"] else 0
+
+
+def inputs_of(data: DataSettings, listing: Listing, checkpoint: Path) -> Iterator[Path]:
+    """Lazy, as the tables need looking for only when an output exists."""
+    from audiograph.datasets.contents import Contents
+
+    assert data.root is not None
+    yield from (checkpoint, data.root)
+    yield from (each.path for each in listing.recordings)
+    yield from (clip.source.audio for clip in listing.clips if isinstance(clip.source.audio, Path))
+    tables = Contents(data.root.absolute(), data).tables
+    yield from tables["manifest"] + tables["annotation"]
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
 """A detector's moments on scenes mixed from clips that it did not train on, and the thresholds that they suggest."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import reduce
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -8,9 +10,9 @@ import numpy as np
 from safetensors.numpy import load_file, save
 
 from audiograph.datasets.clips import Event
-from audiograph.evaluation.events import Tally, event_summary, tally_events
-from audiograph.inference.decision import DecisionRule
-from audiograph.inference.events import MAX_GAP_SECONDS, Moments, find_events
+from audiograph.evaluation.events import Scoreboard, Tallies, Tally, detection_summary, sweep
+from audiograph.inference.decision import DecisionRule, Prediction
+from audiograph.inference.events import MAX_GAP_SECONDS, Moments
 from audiograph.models.spec import ModelSpec
 from audiograph.runtime.files import write_bytes
 
@@ -32,27 +34,49 @@ class HeldOutScenes(NamedTuple):
 
     def average_precision(self, columns: np.ndarray) -> dict[int, float]:
         """Over moments, for each of the classes `columns` that occurs."""
-        from sklearn.metrics import average_precision_score
+        scores, marks = (part.reshape(-1, part.shape[2]) for part in (self.scores, self.marks))
+        occurring = [column for column in columns.tolist() if (marks[:, column] > 0).any()]
+        return {column: average_precision(scores[:, column], marks[:, column]) for column in occurring}
 
-        scores, marks = (part.reshape(-1, part.shape[2]).T for part in (self.scores, self.marks))
-        return {
-            column: float(average_precision_score(marks[column][known], scores[column][known].astype(np.float32)))
-            for column in columns.tolist()
-            if (marks[column][known := marks[column] >= 0] > 0).any()
-        }
+    def tallies(self, rule: DecisionRule, thresholds: np.ndarray) -> Tallies:
+        """At each row of the `thresholds` (R, C)."""
+        step, columns = float(self.step_seconds[0]), np.flatnonzero(rule.is_event).tolist()
+        sounding, scores = self.marks > 0, self.scores.astype(np.float32) * (self.marks >= 0)
+        truth = [
+            Event(event.start, event.end, rule.classes[column])
+            for column in columns
+            for _, event in events_in(sounding[..., column].astype(np.float32), step, np.array([0.5]))
+        ]
+        board = Scoreboard(truth, rule.classes, len(thresholds))
+        for column in columns:
+            for row, event in events_in(scores[..., column], step, thresholds[:, column]):
+                board.matcher(row, column).add(event.start, event.end)
+        seconds = scores[..., 0].size * step  # without the silence that parts the scenes
+        return Tallies(*(replace(tally, seconds=seconds) for tally in board.tallies(np.inf)))
 
-    def events(self, values: np.ndarray, classes: Sequence[str], thresholds: np.ndarray) -> list[Event]:
-        """Those in `values`, with the scenes end to end and enough silence between them to keep them apart."""
-        step = float(self.step_seconds[0])
-        apart = np.pad(values.astype(np.float32), ((0, 0), (0, 2 * round(MAX_GAP_SECONDS / step) + 2), (0, 0)))
-        scores = apart.reshape(-1, values.shape[2])
-        block = Moments(np.arange(len(scores)) * step, scores, np.inf)
-        return [Event(*found[:3]) for found in find_events([block], step, classes, thresholds)]
+    def tally(self, rule: DecisionRule, thresholds: np.ndarray | float) -> Tally:
+        return self.tallies(rule, np.broadcast_to(thresholds, (1, len(rule.classes)))).events.at(0)
 
-    def tally(self, rule: DecisionRule, thresholds: np.ndarray) -> Tally:
-        truth = self.events(self.marks > 0, rule.classes, np.where(rule.is_event, 0.5, np.inf))
-        found = self.events(self.scores * (self.marks >= 0), rule.classes, np.where(rule.is_event, thresholds, np.inf))
-        return tally_events(found, truth, rule.classes, self.scores[..., 0].size * float(self.step_seconds[0]))
+
+def average_precision(scores: np.ndarray, marks: np.ndarray) -> float:
+    """The mean, over the moments in which a class sounds, of the precision with that moment's score as threshold."""
+    known, sounding = (np.sort(scores[chosen].astype(np.float32)) for chosen in (marks >= 0, marks > 0))
+    right, reached = (len(part) - np.searchsorted(part, sounding) for part in (sounding, known))
+    return float(np.mean(right / reached))
+
+
+def events_in(scores: np.ndarray, step: float, thresholds: np.ndarray) -> Iterator[tuple[int, Prediction]]:
+    """One class's events in `scores` (scenes, steps) at each of the `thresholds`, with the threshold's index.
+
+    The scenes lie end to end, parted by silence, and each starts on a whole second, as segments do.
+    """
+    scenes = np.flatnonzero(scores.max(1) >= thresholds.min())  # most lack the class, and need no decoding
+    if len(scenes):
+        padded = np.pad(scores[scenes], ((0, 0), (1, 1)))
+        period = np.ceil(padded.shape[1] * step + MAX_GAP_SECONDS)
+        times = scenes[:, None] * period + (np.arange(padded.shape[1]) - 1) * step
+        block = Moments(times.ravel(), padded.reshape(-1, 1), np.inf)
+        yield from ((row, event) for row, _, event in sweep([block], step, thresholds[:, None]))
 
 
 def best_thresholds(curves: Sequence[Sequence[Tally]]) -> np.ndarray:
@@ -70,23 +94,30 @@ def best_thresholds(curves: Sequence[Sequence[Tally]]) -> np.ndarray:
 def detection_figures(folds: Mapping[int, HeldOutScenes], spec: ModelSpec, choose: bool) -> dict[str, Any]:
     """If thresholds are to be chosen, each fold is scored with those of the other folds."""
     rule = DecisionRule(spec)
-    given = rule.event_thresholds
-    curves = {fold: [part.tally(rule, t) for t in THRESHOLDS] for fold, part in folds.items()} if choose else {}
+    grid = THRESHOLDS[:, None].repeat(len(spec.classes), axis=1)
+    swept = {fold: part.tallies(rule, grid) for fold, part in folds.items()}
+    curves = {fold: [part.events.at(row) for row in range(len(grid))] for fold, part in swept.items()}
 
     def thresholds(without: int | None) -> np.ndarray:
         others = [curve for fold, curve in curves.items() if fold != without]
-        return best_thresholds(others) if others else given
+        return best_thresholds(others) if choose and others else rule.event_thresholds
 
-    tallies = {fold: part.tally(rule, thresholds(fold)) for fold, part in folds.items()}
-    precisions = {fold: moment_precision(part, rule) for fold, part in folds.items()}
-    first, *rest = tallies.values()
-    return event_summary(sum(rest, first), spec.classes) | {
-        "moment_average_precision": float(np.mean(list(precisions.values()))),
+    about = {
         "scenes": sum(len(part.scores) for part in folds.values()),
         "thresholds": dict(zip(spec.classes, thresholds(None).tolist(), strict=True)),
+    }
+    if not folds:
+        return about | {"folds": {}}
+    used = {fold: part.tallies(rule, thresholds(fold)[None]).at(0) for fold, part in folds.items()}
+    precisions = {fold: moment_precision(part, rule) for fold, part in folds.items()}
+    pooled = reduce(Tallies.plus, swept.values())
+    curve = {threshold: pooled.at(row) for row, threshold in enumerate(THRESHOLDS.tolist())}
+    return detection_summary(reduce(Tallies.plus, used.values()), curve, spec.classes) | {
+        "moment_average_precision": float(np.mean(list(precisions.values()))),
+        **about,
         "folds": {
-            str(fold): {"moment_average_precision": precisions[fold], "f1": event_summary(tally, spec.classes)["f1"]}
-            for fold, tally in tallies.items()
+            str(fold): {"moment_average_precision": precisions[fold], "f1": part.events.figures()["f1"]}
+            for fold, part in used.items()
         },
     }
 

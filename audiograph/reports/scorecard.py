@@ -1,4 +1,4 @@
-"""Shared by `train` and `evaluate`: figures per class, confusions, mistakes, learning curves."""
+"""Shared by `train` and `evaluate`: event and clip figures per class, confusions, mistakes, learning curves."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -8,7 +8,10 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from audiograph.evaluation.events import COLLAR_SECONDS
 from audiograph.inference.decision import NOTHING
+from audiograph.reports.detection_curves import SHARES, curve_images
+from audiograph.reports.headlines import clip_headline, event_headline, event_notes
 from audiograph.reports.pages import png, render, styled
 from audiograph.runtime.files import write_bytes, write_text
 from audiograph.runtime.text import write_csv
@@ -58,13 +61,38 @@ def curves_figure(histories: Histories) -> bytes:
     return png(figure)
 
 
-def draw_scorecard(folder: Path, title: str, figures: dict[str, Any], counts: np.ndarray, histories: Histories) -> None:
-    classes = list(figures["classes"])
-    rows = [[name, *row] for name, row in zip(classes, counts.tolist(), strict=True)]
-    write_csv(folder / "confusion.csv", [["true", *classes, NOTHING], *rows])
-    images = {"confusion": confusion_figure(counts, classes)}
+def draw_scorecard(
+    folder: Path, title: str, figures: dict[str, Any], counts: np.ndarray | None, histories: Histories
+) -> None:
+    """`counts`, the confusion matrix, is None if no clip was scored."""
+    images = {}
+    if counts is not None:
+        classes = list(figures["classes"])
+        rows = [[name, *row] for name, row in zip(classes, counts.tolist(), strict=True)]
+        write_csv(folder / "confusion.csv", [["true", *classes, NOTHING], *rows])
+        images["confusion"] = confusion_figure(counts, classes)
     if histories:
         images["curves"] = curves_figure(histories)
     for name, image in images.items():
         write_bytes(folder / f"{name}.png", image)
-    write_text(folder / "report.html", render("scorecard.html", title=title, figures=figures, images=images))
+    detection = figures.get("detection")
+    page = render(
+        "scorecard.html",
+        title=title,
+        figures=figures,
+        images=images,
+        clip_headline=clip_headline,
+        **(detection_content(detection) if detection and "curves" in detection else {"detection": None}),
+    )
+    write_text(folder / "report.html", page)
+
+
+def detection_content(detection: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "detection": detection,
+        "event_headline": event_headline,
+        "notes": [] if "scenes" in detection else list(event_notes(detection)),
+        "collar": detection.get("collar", COLLAR_SECONDS),
+        "shares": SHARES,
+        "threshold_images": curve_images(detection["curves"]),
+    }
