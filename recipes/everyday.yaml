@@ -6,8 +6,8 @@ sources:
   music: {weight: 0.6}
   urbansound:
     rename: dog_bark:dog, engine_idling:engine, street_music:music
-    negatives: air_conditioner, drilling, gun_shot, jackhammer
-    skip: children_playing  # it holds speech
+    negatives: drilling, gun_shot, jackhammer
+    skip: children_playing, air_conditioner  # one holds speech, and the other cannot be told from an engine
     weight: 0.4
   kitchen20:
     role: negatives
@@ -34,6 +34,9 @@ augment:
   gain_db: 6
   low_pass: 0.12
   mel_mask: 0.15
+thresholds:
+  clips: 0.3
+  events: 0.7
 train:
   epochs: 200
   batch_size: 128

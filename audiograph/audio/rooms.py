@@ -8,10 +8,10 @@ from torch import Tensor
 from audiograph.audio.augment import chance, decibels, pick, steps_of, uniform
 
 DIRECT_FRAMES = 2  # what arrives within them counts as direct sound
-SHORTEST_SECONDS, LONGEST_SECONDS = 0.15, 1.5  # of a synthetic tail's fall by 60 dB
-DIRECT_TO_REVERBERANT_DB = (-9, 12)
-RIPPLE_DB = 3.5
-MEASURED_SHARE = 0.5
+SHORTEST_SECONDS, LONGEST_SECONDS = 0.15, 4  # of a synthetic tail's fall by 60 dB
+DIRECT_TO_REVERBERANT_DB = (-15, 10)
+RIPPLE_DB = 4
+MEASURED_SHARE = 0.6
 
 
 def reverberate(power: Tensor, share: float, frame_seconds: float, noise: Tensor, measured: Tensor | None) -> Tensor:
@@ -23,9 +23,10 @@ def reverberate(power: Tensor, share: float, frame_seconds: float, noise: Tensor
     height = steps_of(power, 2) / power.shape[2]
     length = uniform(power, math.log(SHORTEST_SECONDS), math.log(LONGEST_SECONDS)).exp()
     decay = 60 / length * (uniform(power, -0.3, 1.5) * (height - 0.4)).exp()  # dB per second; high bands die sooner
-    tail = decibels(-seconds * decay[:, None])
-    if measured is not None:  # most are halls, so they are damped down towards rooms
-        damped = pick(measured, len(power)) * tail.pow(uniform(power, 0, 0.7)[..., None])
+    decay = decay * (torch.randn_like(decay) * uniform(power, 0, 0.4)).exp()  # and some bands ring
+    tail = decibels(-(seconds * decay[:, None]).clamp(max=120))
+    if measured is not None:  # most are halls, so more than half are damped down towards rooms
+        damped = pick(measured, len(power)) * tail.pow(uniform(power, -0.5, 0.7).clamp(min=0)[..., None])
         tail = torch.where(chance(power, MEASURED_SHARE)[..., None], damped, tail)
     tail = tail * (steps_of(power, 1) >= DIRECT_FRAMES)[:, None]
     in_room = chance(power, share)

@@ -101,14 +101,14 @@ class Classifier(nn.Module):
 
 
 def window_logits(output: Output, multi_label: bool) -> Tensor:
-    """(B, C), for `to_scores`. A detector's score is the chance that a class occurs, less if another one dominates."""
+    """(B, C), for `to_scores`. A detector's score is the geometric mean of a class's presence and its share."""
     if output.moments is None:
         return output.logits
     presence = presence_logits(output.moments)
     if multi_label:
         return presence
-    behind = output.logits - append_null_logit(output.logits).amax(1, keepdim=True)
-    score = (presence.sigmoid() * behind.exp()).clamp(1e-7, 1 - 1e-6)
+    share = append_null_logit(output.logits).softmax(1)[:, :-1]
+    score = (presence.sigmoid() * share).sqrt().clamp(1e-7, 1 - 1e-6)
     return score.log() - (1 - score).log()
 
 

@@ -82,7 +82,7 @@ class SceneExamples(FrameExamples):
         onset = np.abs(samples).argmax()
         power = self.model.frontend(torch.tensor(np.pad(samples[onset:], (0, onset))[None], device=self.device))
         power[:, -2:] = 0  # the window wraps around, so these frames hold the direct sound again
-        return power / power.sum(1, keepdim=True).clamp(min=1e-20).sqrt() + 1e-12  # half its colour, in decibels
+        return power / power.sum(1, keepdim=True).clamp(min=1e-20) ** 0.25 + 1e-12  # a loudspeaker adds some colour
 
     def batch(self, indices: Tensor, augment: bool = False) -> Batch:
         if not augment:
