@@ -11,7 +11,7 @@ from audiograph.config.keys import Schema, fields_of, validate
 from audiograph.config.lookup import read_recipe, shipped_recipes
 from audiograph.config.running import Output
 from audiograph.runtime.console import say
-from audiograph.runtime.errors import InputError
+from audiograph.runtime.errors import InputError, missing_package
 
 
 class Options(Output):
@@ -47,6 +47,9 @@ def execute(run: Callable[[Any], int], arguments: Sequence[str] = sys.argv[1:]) 
     except (InputError, OSError) as error:
         cause = f"{error.filename}: {error.strerror}" if getattr(error, "filename", None) else str(error)  # type: ignore[union-attr]
         say(f"error: {' '.join(cause.splitlines())}")
+        return 2
+    except ModuleNotFoundError as error:
+        say(f"error: {missing_package(error)}")
         return 2
     except KeyboardInterrupt:
         say("interrupted; the same command continues from here")

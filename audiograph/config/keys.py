@@ -8,6 +8,8 @@ from pydantic.fields import FieldInfo
 
 from audiograph.runtime.errors import InputError, did_you_mean
 
+MAX_SHOWN = 500  # characters of a refused value
+
 Schema = TypeVar("Schema", bound=BaseModel)
 
 
@@ -61,7 +63,7 @@ def describe(error: ValidationError, values: Mapping[str, Any]) -> str:
     reason = first["msg"].removeprefix("Value error, ").removeprefix("Input ")
     if first["type"] == "missing":
         return f"{key}=... is required; --help shows an example"
-    return f"{key}={values[key]}: {reason}" if key in values else reason
+    return f"{key}={str(values[key])[:MAX_SHOWN]}: {reason}" if key in values else reason
 
 
 def with_keys(settings: Schema, changes: Mapping[str, Any]) -> Schema:
