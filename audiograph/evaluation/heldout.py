@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from safetensors.numpy import load_file
 
 from audiograph.evaluation.metrics import Decisions, calibration_error, decide, pooled
 from audiograph.inference.decision import DecisionRule, ScoredWindow
 from audiograph.models.checkpoint import save_tensors
 from audiograph.models.classifier import class_loss, smoothed, to_scores
 from audiograph.models.spec import ModelSpec
+from audiograph.models.tensor_files import read_arrays
 
 TEMPERATURES = np.geomspace(0.25, 4, 81)
 
@@ -41,7 +41,7 @@ class HeldOut(NamedTuple):
 
     @classmethod
     def load(cls, path: Path) -> "HeldOut":
-        return cls(**load_file(path))
+        return cls(**read_arrays(path))
 
 
 def fit_temperature(folds: Sequence[HeldOut], targets: np.ndarray, independent: bool) -> float:
@@ -56,6 +56,8 @@ def fit_temperature(folds: Sequence[HeldOut], targets: np.ndarray, independent: 
 
 def calibrate(held: Mapping[int, HeldOut], spec: ModelSpec, targets: np.ndarray) -> dict[str, Any]:
     """The error after scaling is measured on each fold with the temperature of the other folds."""
+    if not held:
+        return {"temperature": 1.0, "error_before": None, "error_after": None}
 
     def temperature(without: int | None) -> float:
         others = [part for fold, part in held.items() if fold != without]

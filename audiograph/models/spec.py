@@ -1,20 +1,24 @@
 """What a checkpoint says about itself. Reading it needs no torch."""
 
 import json
+import math
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import ValidationError
-from safetensors import SafetensorError, safe_open
+from pydantic import Field, ValidationError, model_validator
 
-from audiograph.config.fields import Positive, Section, Share
+from audiograph.config.fields import Count, Positive, Section, Share
 from audiograph.config.recipe import LOCATIONS, AudioSettings, EdgeSettings, EncoderSettings, ModelSettings, Recipe
+from audiograph.models.size import check_size
+from audiograph.models.tensor_files import read_header
 from audiograph.runtime.errors import InputError
 from audiograph.runtime.files import bundled
 
 FORMAT_VERSION = 2
 SECTIONS = {"audio", "encoder", "edges", "model"}  # of the recipe; the others concern only training
+NEWER = {"extra_forbidden", "literal_error", "less_than_equal"}  # how an unknown key, choice or size is refused
+SIZE_MARGIN = 2  # between a model's estimated parameters and those that its file holds
 
 
 class ModelSpec(Section):
@@ -25,18 +29,28 @@ class ModelSpec(Section):
     edges: EdgeSettings
     model: ModelSettings
     background: str
-    classes: tuple[str, ...]
+    classes: Annotated[tuple[str, ...], Field(min_length=1)]
     multi_label: bool = False
     temperature: Positive = 1
     clip_threshold: Share = 0
     event_thresholds: tuple[Share, ...] = ()  # one per class, or none for the usual one
-    graph_shape: tuple[int, int] | None = None  # nodes and features, if the input is graphs
+    graph_shape: tuple[Count, Count] | None = None  # nodes and features, if the input is graphs
     backbone: dict[str, Any] | None = None  # a pretrained encoder's configuration
 
     @property
     def independent(self) -> bool:
         """Whether each class has a score of its own, instead of a share of one chance."""
         return self.multi_label or self.model.detect
+
+    @model_validator(mode="after")
+    def check(self) -> Self:
+        if len(self.event_thresholds) not in (0, len(self.classes)):
+            raise ValueError("there should be one event threshold for each class")
+        return self
+
+    def check_size(self) -> int:
+        """Refuse a model that is past a limit, and return about how many parameters it has."""
+        return check_size(self, len(self.classes), self.graph_shape, self.backbone)
 
     @classmethod
     def from_recipe(cls, recipe: Recipe | Mapping[str, Any], **learned: Any) -> Self:
@@ -59,19 +73,49 @@ def checkpoint_path(checkpoint: Path | None) -> Path:
 
 
 def read_metadata(path: Path) -> dict[str, Any]:
-    with safe_open(path, "numpy") as file:
-        return {key: json.loads(value) for key, value in (file.metadata() or {}).items()}
+    return {key: json.loads(value) for key, value in read_header(path).metadata.items()}
+
+
+def damaged(path: Path) -> InputError:
+    return InputError(f"{path} is not an audiograph checkpoint, or is damaged")
+
+
+def misfit(path: Path) -> InputError:
+    return InputError(f"{path} is damaged: its weights do not fit its recipe")
+
+
+def spec_from_metadata(metadata: Mapping[str, Any], path: Path) -> ModelSpec:
+    """`metadata` is as `read_metadata` gives it, and `path` is the file that errors name."""
+    try:
+        stored = dict(metadata)
+        if (version := stored.pop("format_version")) > FORMAT_VERSION:
+            raise InputError(f"it has format {version}, newer than {FORMAT_VERSION}; upgrade audiograph")
+        spec = ModelSpec.from_recipe(**stored)
+        spec.check_size()
+    except InputError as error:
+        raise InputError(f"checkpoint {path}: {error}") from None
+    except ValidationError as error:
+        if unknown := next((each for each in error.errors() if each["type"] in NEWER), None):
+            setting = f"{'.'.join(map(str, unknown['loc']))}={unknown['input']}"[:200]
+            raise InputError(f"{path} has {setting}, which this release does not know; upgrade audiograph") from None
+        raise damaged(path) from None
+    except (AttributeError, KeyError, TypeError, ValueError, OverflowError):
+        raise damaged(path) from None
+    return spec
 
 
 def read_spec(path: Path) -> ModelSpec:
+    """Once this has passed, building the model takes memory in proportion to the file."""
     if not path.is_file():
         cause = "is a folder; name a model.safetensors in it" if path.is_dir() else "does not exist"
-        raise InputError(f"checkpoint {path} {cause}")
+        raise InputError(f"checkpoint {path} {'is not a regular file' if path.is_fifo() else cause}")
     try:
-        metadata = read_metadata(path)
-        version = metadata.pop("format_version")
-        if version <= FORMAT_VERSION:
-            return ModelSpec.from_recipe(**metadata)
-    except (SafetensorError, KeyError, TypeError, ValidationError, ValueError):
-        raise InputError(f"{path} is not an audiograph checkpoint, or is damaged") from None
-    raise InputError(f"{path} has checkpoint format {version}, newer than {FORMAT_VERSION}; upgrade audiograph")
+        metadata, shapes = read_metadata(path), read_header(path).shapes
+    except (TypeError, ValueError, RecursionError):
+        raise damaged(path) from None
+    spec = spec_from_metadata(metadata, path)
+    held = min(sum(map(math.prod, shapes.values())), path.stat().st_size)
+    bank = [spec.audio.fft // 2 + 1, spec.audio.mels]
+    if spec.check_size() > SIZE_MARGIN * held or shapes.get("frontend.bank", bank) != bank:
+        raise misfit(path)
+    return spec

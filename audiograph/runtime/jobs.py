@@ -5,11 +5,12 @@ import os
 import signal
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager, nullcontext
 from itertools import chain, islice
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, TypeVar
 
@@ -64,19 +65,44 @@ def read_ahead(
 
 
 def run_jobs(
-    function: Callable[[Item], Result], jobs: Sequence[Item], workers: int, cluster: str | None = None
+    function: Callable[[Item], Result],
+    jobs: Sequence[Item],
+    workers: int,
+    cluster: str | None = None,
+    device: str = "auto",
+    threads: int = 1,
 ) -> Iterator[Result]:
-    """Yield each job's result, in the jobs' order."""
+    """Yield each job's result, in the jobs' order. On a cluster, each job reserves its `device` and `threads`."""
     if not jobs:
         return
     if cluster:
-        with ray_executor(cluster) as pool:
+        with ray_executor(cluster, device, threads) as pool:
             yield from map_ahead(pool, function, jobs, ahead=256)
     elif min(workers, len(jobs)) == 1:
         yield from map(function, jobs)
     else:
         with local_executor(min(workers, len(jobs))) as pool:
-            yield from pool.map(function, jobs)
+            with interrupts_deferred():
+                results = pool.map(function, jobs)  # starts the workers
+            yield from results
+
+
+@contextmanager
+def interrupts_deferred() -> Iterator[None]:
+    """Ctrl-C takes effect after the block, and never in the processes that it starts, which inherit the mask."""
+    if threading.current_thread() is not threading.main_thread() or not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
+    pressed: list[int] = []
+    handler = signal.signal(signal.SIGINT, lambda number, _: pressed.append(number))
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        signal.signal(signal.SIGINT, handler)
+    if pressed:
+        signal.raise_signal(signal.SIGINT)
 
 
 @contextmanager
@@ -106,8 +132,29 @@ def follow_parent() -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
+def call_in_folder(folder: Path, function: Callable[[Item], Result], job: Item) -> Result:
+    """Relative paths mean what they meant to the driver, on every node that has its working folder."""
+    with chdir(folder) if folder.is_dir() else nullcontext():
+        return function(job)
+
+
+def ray_needs(nodes: Sequence[Mapping[str, float]], device: str, threads: int) -> dict[str, int]:
+    """What a job reserves, given each node's resources. Ray would wait for ever for what no node has."""
+    if ":" in device:
+        raise InputError(f"device={device}: on a cluster Ray gives each job its GPU; use device=cuda")
+    with_gpu = [node for node in nodes if node.get("GPU")]
+    if device == "cuda" and not with_gpu:
+        raise InputError("device=cuda, but the Ray cluster has no GPU")
+    gpus = int(device != "cpu" and bool(with_gpu))
+    cores = max((node.get("CPU", 0) for node in (with_gpu if gpus else nodes)), default=0)
+    if 0 < cores < threads:  # with none, the cluster has yet to start its workers
+        raise InputError(f"threads={threads}, but the Ray cluster's largest node has {cores:g} cores")
+    # Unless max_calls says otherwise, Ray starts a new worker for every job that has a GPU.
+    return {"num_cpus": threads, "num_gpus": gpus, "max_calls": 0}
+
+
 @contextmanager
-def ray_executor(address: str) -> Iterator[Any]:
+def ray_executor(address: str, device: str, threads: int) -> Iterator[Any]:
     require_extra("ray", "ray")
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     import ray
@@ -116,14 +163,10 @@ def ray_executor(address: str) -> Iterator[Any]:
         ray.init(address, logging_level="error", log_to_driver=False)
     except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
         raise InputError(f"cannot join the Ray cluster at cluster={address}: {error}") from None
-    gpus = 1 if ray.cluster_resources().get("GPU") else 0
-
-    @ray.remote(max_retries=RETRIES_AFTER_A_CRASH, num_gpus=gpus)
-    def call(function: Callable[[Item], Result], job: Item) -> Result:
-        return function(job)
-
     try:
-        yield SimpleNamespace(submit=lambda function, job: call.remote(function, job).future())
+        needs = ray_needs([node["Resources"] for node in ray.nodes() if node["Alive"]], device, threads)
+        call = ray.remote(max_retries=RETRIES_AFTER_A_CRASH, **needs)(call_in_folder)
+        yield SimpleNamespace(submit=lambda function, job: call.remote(Path.cwd(), function, job).future())
     except ray.exceptions.RayTaskError as error:
         raise error.cause from None
     except ray.exceptions.RayError as error:

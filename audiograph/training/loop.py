@@ -8,14 +8,14 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors import safe_open
 from torch import Tensor, nn
 
 from audiograph.config.recipe import Recipe
 from audiograph.datasets.corpus import Corpus, Split
-from audiograph.models.checkpoint import save_tensors
+from audiograph.models.checkpoint import load_tensors, save_tensors
 from audiograph.models.classifier import AudioClassifier, Classifier
-from audiograph.models.device import uses_bfloat16
+from audiograph.models.device import compiled, uses_bfloat16
+from audiograph.models.tensor_files import read_header
 from audiograph.runtime.errors import InputError
 from audiograph.training.examples import Examples, FrameExamples, GraphExamples, hold_out
 from audiograph.training.objective import losses
@@ -72,7 +72,7 @@ class Trainer:
 
         network: nn.Module = nn.parallel.DistributedDataParallel(model) if self.ranks.size > 1 else model
         mode = "reduce-overhead" if model.device.type == "cuda" else None
-        self.network = torch.compile(network, mode=mode) if settings.compile else network
+        self.network = compiled(network, mode=mode) if settings.compile else network
         self.update: Step = ReplayedStep(self.run_step) if self.can_replay() else self.run_step
 
     def can_replay(self) -> bool:
@@ -178,11 +178,10 @@ class Trainer:
 
     def restore(self, path: Path) -> None:
         parts: dict[str, dict[str, Tensor]] = {"model": {}, "optimizers": {}, "best": {}}
-        with safe_open(path, "pt") as file:
-            self.history = json.loads(file.metadata()["history"])
-            for key in file.keys():  # noqa: SIM118  (not a dict)
-                part, name = key.split("/")
-                parts[part][name] = file.get_tensor(key).clone()
+        self.history = json.loads(read_header(path).metadata["history"])
+        for key, tensor in load_tensors(path).items():
+            part, name = key.split("/")
+            parts[part][name] = tensor
         self.model.load_state_dict(parts["model"])
         self.optimizers.load_state_dict(parts["optimizers"])
         self.best = parts["best"]

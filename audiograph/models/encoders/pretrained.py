@@ -99,6 +99,29 @@ class PretrainedEncoder(FrameEncoder):
     def weights_of(self, source: Any) -> dict[str, Tensor]:
         return source.state_dict()
 
+    def hub_name(self, name: str) -> str:
+        """What the published files call a parameter of the network."""
+        return name
+
+    def with_current_names(self, model: nn.Module, weights: dict[str, Tensor]) -> dict[str, Tensor]:
+        """transformers renames parameters between releases, but each release reads the published names."""
+        prefix = f"{'frontend' if self.spec.encoder.frozen else 'frame_encoder'}.network.model."
+        network: Any = model.get_submodule(prefix[:-1])
+        stored = {name.removeprefix(prefix): weight for name, weight in weights.items() if name.startswith(prefix)}
+        if stored.keys() == network.state_dict().keys():
+            return weights
+        published = {self.hub_name(name): weight for name, weight in stored.items()}
+        loaded, report = type(network).from_pretrained(
+            None, config=self.config, state_dict=published, output_loading_info=True
+        )
+        if report["missing_keys"]:
+            raise InputError(
+                f"the checkpoint has no weights for the encoder's {min(report['missing_keys'])}: it is damaged, "
+                "or needs the release of transformers that wrote it"
+            )
+        others = {name: weight for name, weight in weights.items() if not name.startswith(prefix)}
+        return others | loaded.state_dict(prefix=prefix)
+
     def filter_banks(self, waveform: Tensor, **options: Any) -> Tensor:
         levelled = waveform * TARGET_PEAK / waveform.abs().amax(1, keepdim=True).clamp(min=1e-6)
         options |= {"sampling_rate": self.extractor.sampling_rate, "return_tensors": "pt"}
