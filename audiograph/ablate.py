@@ -1,10 +1,11 @@
 """Train a grid of variants on paired folds and seeds, probe them with time shifts, and compare them."""
 
-from audiograph.ablation.grid import Study
+from audiograph.ablation.grid import Study, arms_of
 from audiograph.cli.command import Options, execute
 from audiograph.config.fields import Location
 from audiograph.config.recipe import Recipe
 from audiograph.config.running import Experiment
+from audiograph.models.size import check_size
 from audiograph.runtime.console import say
 
 
@@ -16,6 +17,9 @@ class AblateOptions(Options, Experiment, Recipe, Study):
 
 
 def run(options: AblateOptions) -> int:
+    if not options.checkpoint and options.data.kind != "tu":
+        for arm in arms_of(options, options.part(Recipe)):
+            check_size(arm.recipe)
     from audiograph.ablation.study import probe_checkpoint, run_study
     from audiograph.reports.study_report import draw_study, study_text
 

@@ -20,7 +20,7 @@ from audiograph.cli.command import execute
 from audiograph.config.lookup import load_recipe
 from audiograph.datasets.demo import SAMPLE_RATE, synthesise
 from audiograph.models.spec import ModelSpec
-from audiograph.training.setup import initial_model
+from audiograph.training.start import initial_model
 
 REPOSITORY = Path(__file__).parent.parent
 
@@ -36,8 +36,12 @@ class Finished(NamedTuple):
 
 
 def with_one_thread(command, arguments):
-    """Tiny models gain nothing from more threads, and results then do not depend on the machine's cores."""
-    return ("threads=1", "workers=1", *arguments) if command in ("train", "ablate") else arguments
+    """Tiny models gain nothing from more threads, and results then do not depend on the machine's cores.
+
+    An export takes longer than their training.
+    """
+    defaults = {"train": ("threads=1", "workers=1", "export=false"), "ablate": ("threads=1", "workers=1")}
+    return (*defaults.get(command, ()), *arguments)
 
 
 def call(command, *arguments):

@@ -29,9 +29,11 @@ class Experiment(Placement, Output):
     out: Location | None = None
     """Result folder (default: under runs/, named for the recipe, settings and data)."""
     threads: Count | None = None
-    """Threads per job (default: the cores, shared among the jobs)."""
+    """Threads per job (default: the cores, shared among the jobs; on a cluster, 1)."""
     cluster: str | None = None
     """Address of a Ray cluster to run the jobs on."""
+    check_band: bool = True
+    """Refuse a class whose sound lies above the band that the model hears."""
 
     def folder(self, *settings: Any) -> Path:
         """By default named for what is in it, so that the same call resumes and another call cannot collide."""

@@ -27,6 +27,16 @@ class Decisions(NamedTuple):
     def accuracy(self) -> float:
         return float(self.correct.mean())
 
+    @property
+    def balanced_accuracy(self) -> float:
+        """The mean over classes of their clips' accuracy, which naming every class cannot raise as it would recall.
+
+        Clips with no label count as one more class.
+        """
+        members = np.column_stack([self.targets, ~self.targets.any(1)])
+        members = members[:, members.any(0)]
+        return float(((members & self.correct[:, None]).sum(0) / members.sum(0)).mean())
+
 
 def decide(rule: DecisionRule, scores: np.ndarray, targets: np.ndarray) -> Decisions:
     chosen = np.stack([rule.chosen(row) for row in scores])
@@ -63,7 +73,7 @@ def summary(decisions: Decisions, classes: Sequence[str]) -> dict[str, Any]:
     average_precision = [average_precision_score(decisions.targets[:, c], decisions.scores[:, c]) for c in present]
     return {
         "accuracy": decisions.accuracy,
-        "balanced_accuracy": float(figures[1][present].mean()),
+        "balanced_accuracy": decisions.balanced_accuracy,
         "mean_average_precision": float(np.mean(average_precision)),
         "clips": len(decisions.targets),
         "classes": per_class,

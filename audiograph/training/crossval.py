@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,26 +12,29 @@ from scipy.special import expit, logit
 from audiograph.config.recipe import Recipe
 from audiograph.config.running import Experiment
 from audiograph.datasets.corpus import Corpus
-from audiograph.datasets.folds import choose_folds
 from audiograph.evaluation import metrics
 from audiograph.evaluation.heldout import HeldOut, calibrate
 from audiograph.evaluation.scenes import HeldOutScenes, detection_figures
-from audiograph.models.checkpoint import load_checkpoint, save_checkpoint
-from audiograph.models.device import choose_device
 from audiograph.models.spec import ModelSpec
+from audiograph.models.tensor_files import read_arrays
 from audiograph.runtime.console import say
-from audiograph.runtime.files import read_json, write_json
-from audiograph.training.folds import FoldJob, resources_for, run_fold_jobs, train_fold
+from audiograph.runtime.files import check_writable, read_json, write_json
+from audiograph.training.final import calibrate_final, export_final
+from audiograph.training.folds import FoldJob, discard_damaged, local_device, resources_for, run_fold_jobs, train_fold
+from audiograph.training.leakage import folds_to_test, unseen_splits
 from audiograph.training.loop import History
 from audiograph.training.ranks import joined_ranks
-from audiograph.training.run_folder import FINAL, FoldFolder, check_owner, claimed, identity, is_run
+from audiograph.training.run_folder import FINAL, FoldFolder, check_is_ours, check_owner, claimed, identity
 from audiograph.training.setup import inputs_digest, prepare
+from audiograph.training.start import input_files
+
+BENCHMARKS = ("esc50", "esc10", "tu")  # whose figure is, by custom, the mean accuracy over folds
 
 
 class RunResult(NamedTuple):
     folder: Path
     metrics: dict[str, Any]
-    confusion: np.ndarray
+    confusion: np.ndarray | None  # None if there are no folds
     histories: dict[int, History]
 
 
@@ -40,31 +44,41 @@ def summarise(run: Path, recipe: Recipe, spec: ModelSpec, corpus: Corpus) -> Run
     held = {fold: HeldOut.load(folder.held_out) for fold, folder in folders.items()}
     histories = {fold: read_json(folder.history) for fold, folder in folders.items()}
     decisions = {fold: part.decisions(spec, corpus.targets) for fold, part in held.items()}
-    everything = metrics.pooled(list(decisions.values()))
-    names = [corpus.names[item] for part in held.values() for item in part.items]
-    calibration = calibrate(held, spec, corpus.targets)
-    figures = metrics.summary(everything, corpus.classes) | metrics.over_folds([d.accuracy for d in decisions.values()])
-    figures["calibration"], figures["skipped"] = calibration, corpus.skipped
-    figures["mistakes"] = metrics.worst_mistakes(everything, names, corpus.classes)
+    figures: dict[str, Any] = {
+        "accuracy": None,
+        "balanced_accuracy": None,
+        "clips": 0,
+        "untested": list(corpus.classes),
+    }
+    confusion = None
+    if decisions:
+        everything = metrics.pooled(list(decisions.values()))
+        names = [corpus.names[item] for part in held.values() for item in part.items]
+        figures = metrics.summary(everything, corpus.classes)
+        figures |= metrics.over_folds([part.accuracy for part in decisions.values()])
+        figures["pooled_accuracy"] = everything.accuracy
+        figures["untested"] = [name for name, part in figures["classes"].items() if not part["clips"]]
+        figures["mistakes"] = metrics.worst_mistakes(everything, names, corpus.classes)
+        confusion = metrics.confusion(everything)
+    figures["calibration"], figures["skipped"] = calibrate(held, spec, corpus.targets), corpus.skipped
     figures["folds"] = {
         str(fold): metrics.summary(part, corpus.classes) | training_figures(histories[fold])
         for fold, part in decisions.items()
     }
-    learned = {"temperature": calibration["temperature"]}
+    learned = {"temperature": figures["calibration"]["temperature"]}
     if spec.model.detect:
-        scenes = {fold: HeldOutScenes.load(folder.scenes) for fold, folder in folders.items()}
-        figures["detection"] = detection_figures(scenes, spec, choose=recipe.thresholds.events is None)
-        learned["event_thresholds"] = tuple(figures["detection"]["thresholds"].values())
         # Calibration must not move the point at which a clip gets its label.
-        learned["clip_threshold"] = float(expit(logit(spec.clip_threshold) / calibration["temperature"]))
-    final = FoldFolder(run, FINAL)
-    if final.finished and final.uncalibrated.exists():
-        model = load_checkpoint(final.uncalibrated)
-        model.spec = spec.model_copy(update=learned)
-        save_checkpoint(model, recipe, final.model)
-        final.uncalibrated.unlink()
+        learned["clip_threshold"] = float(expit(logit(spec.clip_threshold) / learned["temperature"]))
+        figures["calibration"]["clip_threshold"] = learned["clip_threshold"]
+        learned["event_thresholds"] = spec.event_thresholds
+        scenes = {fold: HeldOutScenes(**read_arrays(folder.scenes)) for fold, folder in folders.items()}
+        if scenes := {fold: part for fold, part in scenes.items() if len(part.scores)}:
+            figures["detection"] = detection_figures(scenes, spec, choose=recipe.thresholds.events is None)
+            learned["event_thresholds"] = tuple(figures["detection"]["thresholds"].values())
+    if (final := FoldFolder(run, FINAL)).finished:
+        calibrate_final(final, learned)
     write_json(run / "metrics.json", figures)
-    return RunResult(run, figures, metrics.confusion(everything), histories)
+    return RunResult(run, figures, confusion, histories)
 
 
 def training_figures(history: History) -> dict[str, float]:
@@ -74,33 +88,43 @@ def training_figures(history: History) -> dict[str, float]:
     return {"epoch": best["epoch"], "validation_accuracy": best["validation_accuracy"]}
 
 
-def cross_validate(recipe: Recipe, how: Experiment, final: bool, draw: Callable[[RunResult], None]) -> RunResult | None:
+def cross_validate(
+    recipe: Recipe, how: Experiment, final: bool, draw: Callable[[RunResult], None], export: bool = False
+) -> RunResult | None:
     """Train what is missing from the run's folder. Ranks other than the leader return None."""
-    device = choose_device(how.device)
-    if how.out and not how.overwrite:
-        check_owner(how.out, recipe)
+    device = local_device(how)
+    if how.out:
+        check_is_ours(how.out) if how.overwrite else check_owner(how.out, recipe)
+    check_writable(how.folder())
     with joined_ranks(device) as ranks:
-        corpus, spec = prepare(recipe, how.folds, device)
+        corpus, spec = prepare(recipe, how.folds, device, how.check_band)
+        corpus = replace(corpus, splits=unseen_splits(corpus, [recipe], how.folds))
         inputs = inputs_digest(recipe, corpus)
         run = how.folder(identity(recipe), inputs)
-        folds = choose_folds(how.folds, list(corpus.splits)) + [FINAL] * final
-        claim = claimed(run, {Path(): (recipe, inputs)}, how.overwrite and is_run(run))
+        folds = folds_to_test(how.folds, corpus.splits, needed=not final) + [FINAL] * final
+        claim = claimed(run, {Path(): (recipe, inputs)}, how.overwrite, input_files([recipe]))
         with claim if ranks.leads else nullcontext(run) as folder:
             folder = ranks.from_leader(folder)
-            pending = ranks.from_leader([fold for fold in folds if not FoldFolder(folder, fold).finished])
+            jobs = {fold: FoldJob(recipe, spec, corpus, folder.absolute(), fold) for fold in (*corpus.splits, FINAL)}
+            for job in jobs.values() if ranks.leads else ():
+                discard_damaged(job)
+            pending = ranks.from_leader([fold for fold in folds if not jobs[fold].folder.finished])
             if ranks.leads:
                 size = f"{len(corpus.names)} items in {len(corpus.classes)} classes"
-                say(f"{run}: {size}; {len(pending)} of {len(folds)} models to train on {device}")
-            jobs = [FoldJob(recipe, spec, corpus, folder.absolute(), fold) for fold in pending]
-            run_fold_jobs(train_fold, jobs, resources_for(how, len(folds)), announce)
+                untrained = sum(not jobs[fold].folder.trained for fold in pending)
+                say(f"{run}: {size}; {untrained} of {len(folds)} models to train on {how.cluster or device}")
+            run_fold_jobs(train_fold, [jobs[fold] for fold in pending], resources_for(how, len(folds)), announce)
             if not ranks.leads:
                 return None
             result = summarise(folder, recipe, spec, corpus)
             draw(result)
+            if export and jobs[FINAL].folder.finished:
+                export_final(jobs[FINAL].folder)
             return result._replace(folder=run)
 
 
 def announce(job: FoldJob) -> None:
     if job.fold != FINAL:
         decisions = HeldOut.load(job.folder.held_out).decisions(job.spec, job.corpus.targets)
-        say(f"fold {job.fold}: {decisions.accuracy:.1%}")
+        right = f"{decisions.accuracy:.1%}" if job.recipe.data.kind in BENCHMARKS else "done"
+        say(f"fold {job.fold}: {right}")

@@ -16,20 +16,23 @@ import torch
 from audiograph.config.recipe import Recipe
 from audiograph.config.running import Experiment
 from audiograph.datasets.corpus import Corpus, Split
+from audiograph.evaluation.heldout import HeldOut
 from audiograph.evaluation.metrics import prediction_rows
-from audiograph.models.checkpoint import save_checkpoint
+from audiograph.models.checkpoint import named_for, read_weights, save_checkpoint
 from audiograph.models.device import choose_device, torch_threads
 from audiograph.models.spec import ModelSpec
-from audiograph.runtime.console import progress
+from audiograph.models.tensor_files import is_whole
+from audiograph.runtime.console import progress, say
 from audiograph.runtime.files import write_json
 from audiograph.runtime.jobs import run_jobs, usable_cores
 from audiograph.runtime.text import write_csv
 from audiograph.training.examples import hold_out
 from audiograph.training.loop import Trainer, seed_for
 from audiograph.training.ranks import current_ranks
-from audiograph.training.run_folder import FINAL, FoldFolder
+from audiograph.training.run_folder import FoldFolder, json_if_whole
 from audiograph.training.scene_examples import SceneExamples
-from audiograph.training.setup import initial_model
+from audiograph.training.setup import AudioCorpus
+from audiograph.training.start import initial_model, with_inherited
 
 TIMED_STEPS = 5
 WITH_EVALUATION = 1.15
@@ -56,7 +59,7 @@ class FoldJob:
     def epochs_done(self) -> int:
         with suppress(OSError, ValueError):
             return int(self.folder.epochs_done.read_text().partition(" ")[0])
-        return self.epochs if self.folder.finished else 0
+        return self.epochs if self.folder.trained else 0
 
     def trainer(self) -> Trainer:
         everything = Split(np.arange(len(self.corpus.names)), np.zeros(0, int))
@@ -66,26 +69,70 @@ class FoldJob:
 
 
 def train_fold(job: FoldJob) -> None:
+    """Train the fold's model unless it is there, and test it."""
     folder, corpus = job.folder, job.corpus
     folder.path.mkdir(parents=True, exist_ok=True)
     with torch_threads(job.threads):
         trainer = job.trainer()
-        # The process id tells whose work it is.
-        history = trainer.fit(folder.state, lambda done: folder.epochs_done.write_text(f"{done} {os.getpid()}"))
+        if trainer.ranks.from_leader(folder.trained):
+            trainer.model.load_state_dict(named_for(trainer.model, read_weights(folder.weights)))
+        else:
+            # The process id tells whose work it is.
+            history = trainer.fit(folder.state, lambda done: folder.epochs_done.write_text(f"{done} {os.getpid()}"))
+            if trainer.ranks.leads:
+                heard = None
+                if isinstance(corpus, AudioCorpus):
+                    heard = with_inherited(corpus.fingerprints[trainer.split.train], job.recipe, job.fold)
+                save_checkpoint(
+                    trainer.model, job.recipe, folder.uncalibrated if folder.is_final else folder.model, heard
+                )
+                write_json(folder.history, history)
         if not trainer.ranks.leads:
             return
-        save_checkpoint(trainer.model, job.recipe, folder.uncalibrated if job.fold == FINAL else folder.model)
-        if job.fold != FINAL:
-            held_out = hold_out(trainer.model, trainer.examples, trainer.split.test)
-            held_out.save(folder.held_out)
-            decisions = held_out.decisions(job.spec, corpus.targets)
-            names = [corpus.names[item] for item in held_out.items]
-            write_csv(folder.predictions, prediction_rows(decisions, names, corpus.classes))
-            if isinstance(trainer.examples, SceneExamples):
-                trainer.examples.hold_out(trainer.split.test, corpus.rooms_of(job.fold)[1]).save(folder.scenes)
-    write_json(folder.history, history)
-    for leftover in (folder.state, folder.epochs_done, *folder.path.glob(".*.tmp*")):
+        if not folder.is_final:
+            score_fold(job, trainer)
+    for leftover in (folder.state, folder.epochs_done, *folder.scratch_files()):
         leftover.unlink(missing_ok=True)
+
+
+def score_fold(job: FoldJob, trainer: Trainer) -> None:
+    folder, corpus = job.folder, job.corpus
+    held_out = hold_out(trainer.model, trainer.examples, trainer.split.test)
+    decisions = held_out.decisions(job.spec, corpus.targets)
+    names = [corpus.names[item] for item in held_out.items]
+    write_csv(folder.predictions, prediction_rows(decisions, names, corpus.classes))
+    if isinstance(trainer.examples, SceneExamples):
+        trainer.examples.hold_out(trainer.split.test, corpus.rooms_of(job.fold)[1]).save(folder.scenes)
+    held_out.save(folder.held_out)
+
+
+def discard_damaged(job: FoldJob) -> None:
+    """Remove what a crash has spoilt, and what was made from it, so that it is made again."""
+    folder = job.folder
+    spoilt = [path for path in folder.files() if not is_intact(path)]
+    for path in spoilt:
+        say(f"{path} is damaged, and will be made again")
+        path.unlink()
+    if not folder.trained:
+        stale = [folder.history, folder.held_out, folder.probes]
+    elif folder.is_final or not folder.held_out.exists():
+        stale = []
+    else:
+        tested, wanted = HeldOut.load(folder.held_out).items, job.corpus.splits[job.fold].test
+        lacking = not folder.predictions.exists() or (job.spec.model.detect and not folder.scenes.exists())
+        stale = [folder.held_out] * (lacking or set(wanted) < set(tested))  # the latter if some turned out to be seen
+    for path in stale:
+        path.unlink(missing_ok=True)
+
+
+def is_intact(path: Path) -> bool:
+    if path.name.startswith("."):  # scratch, which nothing reads
+        return True
+    if path.suffix == ".safetensors":
+        return is_whole(path)
+    if path.suffix == ".json":
+        return bool(json_if_whole(path))
+    return path.suffix != ".csv" or path.read_bytes().endswith(b"\n")
 
 
 def estimate_seconds(jobs: Sequence[FoldJob], threads: int) -> float:
@@ -101,10 +148,17 @@ def estimate_seconds(jobs: Sequence[FoldJob], threads: int) -> float:
     return float(np.median(timings[1:])) * trainer.steps * epochs * WITH_EVALUATION
 
 
+def local_device(how: Experiment) -> torch.device:
+    """Where this process decodes. With a cluster, `device` is that of the jobs, and need not exist here."""
+    return choose_device("auto" if how.cluster and how.device != "cpu" else how.device)
+
+
 def resources_for(how: Experiment, jobs: int) -> Experiment:
     """`jobs` counts the finished ones too: threads change rounding, so a resumed run must get the same number."""
     if current_ranks().size > 1:
         return how.model_copy(update={"threads": how.threads or torch.get_num_threads(), "workers": 1, "cluster": None})
+    if how.cluster:  # its nodes need be nothing like this machine
+        return how.model_copy(update={"threads": how.threads or 1, "workers": min(how.workers or 1, jobs)})
     device = choose_device(how.device)
     threads = how.threads or max(1, usable_cores() // jobs)
     gpus = torch.cuda.device_count() if device.index is None else 1
@@ -126,7 +180,8 @@ def run_fold_jobs(
     resources: Experiment,
     on_finish: Callable[[FoldJob], None] = lambda job: None,
 ) -> None:
-    jobs = [replace(job, device=resources.device, threads=resources.threads or 1) for job in jobs]
+    threads = resources.threads or 1
+    jobs = [replace(job, device=resources.device, threads=threads) for job in jobs]
     if not current_ranks().leads:
         for job in jobs:
             work(job)
@@ -145,7 +200,9 @@ def run_fold_jobs(
 
         threading.Thread(target=watch, daemon=True).start()
         try:
-            results = run_jobs(partial(on_own_gpu, work), jobs, resources.workers or 1, resources.cluster)
+            results = run_jobs(
+                partial(on_own_gpu, work), jobs, resources.workers or 1, resources.cluster, resources.device, threads
+            )
             for _, job in zip(results, jobs, strict=True):
                 on_finish(job)
         finally:

@@ -1,15 +1,14 @@
-"""From a recipe to its corpus and an untrained model."""
+"""From a recipe to its corpus and its model's spec."""
 
 from collections.abc import Sequence
-from pathlib import Path
+from dataclasses import dataclass
 
 import numpy as np
 import torch
-from safetensors.torch import load_file
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from audiograph.config.keys import flatten
+from audiograph.audio.fingerprints import as_rows
 from audiograph.config.recipe import Recipe
 from audiograph.datasets.cache import Entry, cached_frames
 from audiograph.datasets.clips import Clip
@@ -19,71 +18,44 @@ from audiograph.datasets.listing import LAYOUTS, data_root
 from audiograph.datasets.sources import Material, list_material
 from audiograph.datasets.timed import timed_windows
 from audiograph.datasets.tu import read_tu
-from audiograph.models.classifier import AudioClassifier, Classifier, build
 from audiograph.models.encoders import encoder_class
 from audiograph.models.encoders.pretrained import describe_backbone
-from audiograph.models.spec import ModelSpec, checkpoint_path, read_spec
+from audiograph.models.spec import ModelSpec
 from audiograph.runtime.console import say
 from audiograph.runtime.errors import InputError
 from audiograph.runtime.files import content_hash, digest
-from audiograph.training.run_folder import FoldFolder, is_run
+from audiograph.training.band import check_band
+from audiograph.training.start import initial_model, starting_weights
 
-FREE_WHEN_FINE_TUNING = {"audio.window", "audio.fill", "encoder.circular"}
+
+@dataclass(frozen=True, kw_only=True)
+class AudioCorpus(Corpus):
+    fingerprints: np.ndarray  # (items, BYTES)
 
 
-def prepare(recipe: Recipe, folds: Sequence[int] | None, device: torch.device) -> tuple[Corpus, ModelSpec]:
+def prepare(
+    recipe: Recipe, folds: Sequence[int] | None, device: torch.device, checks_band: bool = True
+) -> tuple[Corpus, ModelSpec]:
     if LAYOUTS[recipe.data.kind].clips is None:
         corpus = read_tu(data_root(recipe.data), recipe.data.splits)
         assert isinstance(corpus.store, GraphStore)
         shape = max(len(x) for x in corpus.store.features), corpus.store.features[0].shape[1]
-        return corpus, ModelSpec.from_recipe(recipe, classes=corpus.classes, graph_shape=shape)
+        spec = ModelSpec.from_recipe(recipe, classes=corpus.classes, graph_shape=shape)
+        spec.check_size()
+        return corpus, spec
 
     starting_weights(recipe)
     material = list_material(recipe)
     listing = material.listing
     spec = ModelSpec.from_recipe(recipe, classes=listing.classes, backbone=describe_backbone(recipe))
-
+    spec.check_size()
+    if checks_band and recipe.data.kind not in ("esc50", "esc10"):
+        check_band(listing.clips, recipe)
     if recipe.model.detect:
         events = () if recipe.thresholds.events is None else (recipe.thresholds.events,) * len(spec.classes)
         spec = spec.model_copy(update={"clip_threshold": recipe.thresholds.clips, "event_thresholds": events})
     corpus = audio_corpus(recipe, spec, material, folds, device)
     return corpus, spec.model_copy(update={"multi_label": corpus.multi_label})
-
-
-def starting_weights(recipe: Recipe, fold: int | None = None) -> Path | None:
-    """The checkpoint that `train.init` names, once it is known to hear as the recipe does."""
-    init = recipe.train.init
-    if init == "scratch":
-        return None
-    if init == "shipped" and recipe.data.kind in ("esc50", "esc10"):
-        raise InputError("train.init=shipped has trained on every ESC-50 fold, so no fold would be a test")
-    path = checkpoint_path(None if init == "shipped" else Path(init).expanduser())
-    if is_run(path):  # without a fold, any of its models will do
-        path = FoldFolder(path, fold).model if fold else min(path.glob("*/model.safetensors"), default=path)
-    sections = {"audio", "encoder"}
-    theirs = flatten(read_spec(path).model_dump(include=sections))
-    for key, ours in flatten(recipe.model_dump(include=sections)).items():
-        if ours != theirs[key] and key not in FREE_WHEN_FINE_TUNING:
-            raise InputError(
-                f"train.init={init} was trained with {key}={theirs[key]}, not {ours}; "
-                "use that value, or train.init=scratch"
-            )
-    return path
-
-
-def initial_model(spec: ModelSpec, recipe: Recipe, fold: int | None = None) -> Classifier:
-    model = build(spec)
-    if path := starting_weights(recipe, fold):
-        own, per_class = model.state_dict(), model.class_layers()
-        fitting = {
-            name: weight
-            for name, weight in load_file(path).items()
-            if name in own and own[name].shape == weight.shape and name.rpartition(".")[0] not in per_class
-        }
-        model.load_state_dict(fitting, strict=False)
-    elif isinstance(model, AudioClassifier):
-        model.frame_encoder.fetch_weights(model.frontend)
-    return model
 
 
 def inputs_digest(recipe: Recipe, corpus: Corpus) -> str:
@@ -96,7 +68,8 @@ def audio_corpus(
 ) -> Corpus:
     clips, classes, data = material.listing.clips, material.listing.classes, recipe.data
     # Splitting before decoding finds a wrong fold or a small class at once.
-    choose_folds(folds, list(split(clips, [clip.group for clip in clips], classes, data.splits)))
+    if splits := split(clips, [clip.group for clip in clips], classes, data.splits):
+        choose_folds(folds, list(splits))
     place = data.kind, data_root(data).resolve(), encoder_class(spec).cache_key(spec)
     around_events = timed_windows(material.listing.recordings, recipe.audio.window) if recipe.model.detect else []
     decoded = clips + [clip for clip, _ in around_events]
@@ -118,7 +91,7 @@ def audio_corpus(
     if not clips:
         raise InputError("none of the clips can be read")
     groups = join_copies(clips, entries)
-    return Corpus(
+    return AudioCorpus(
         names=[clip.name for clip in clips],
         groups=groups,
         classes=classes,
@@ -138,6 +111,7 @@ def audio_corpus(
         weights=np.array([material.weights[clip.name] for clip in clips]) if material.weights else None,
         timed=timed,
         rooms=material.rooms,
+        fingerprints=as_rows([bytes.fromhex(entry.fingerprint) for entry in entries]),
     )
 
 

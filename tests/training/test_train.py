@@ -21,7 +21,7 @@ MODEL = "fold1/model.safetensors"
 
 
 @pytest.fixture
-def quick(demo):
+def quick(demo, no_figures):
     return ["recipe=demo", f"data.root={demo / 'train'}", "folds=1", "train.epochs=3"]
 
 
