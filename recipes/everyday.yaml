@@ -2,7 +2,7 @@
 # data.root is a folder that holds the sources; checkpoints/README.md says how to get each.
 sources:
   esc50: {root: esc50-16k, kind: esc50}
-  speech: {weight: 0.35}
+  speech: {weight: 0.7}
   music: {weight: 0.6}
   urbansound:
     rename: dog_bark:dog, engine_idling:engine, street_music:music
