@@ -9,6 +9,7 @@ import runpy
 import sys
 import threading
 from collections.abc import Callable, Collection, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -33,7 +34,8 @@ class Engine(NamedTuple):
     embedding_size: int
     step_seconds: float  # of `nodes` and `moments`
     batch_size: int
-    start_worker: Callable[[], None] | None = None  # called on each thread that will score
+    start_worker: Callable[[], None] | None = None  # called on each of our threads that will score
+    one_thread: Callable[[], AbstractContextManager[None]] = nullcontext  # for scoring on the caller's thread
 
     def score(self, samples: np.ndarray, outputs: Sequence[str] = ("scores", "embedding")) -> list[np.ndarray]:
         """Samples (B, S) to the parts of the model's `Scores` that `outputs` names."""
@@ -112,7 +114,7 @@ def torch_engine(checkpoint: Path, device_name: str) -> Engine:
     import torch
 
     from audiograph.models.checkpoint import load_audio_checkpoint
-    from audiograph.models.device import choose_device
+    from audiograph.models.device import choose_device, torch_threads
 
     device = choose_device(device_name)
     model = load_audio_checkpoint(checkpoint).for_inference().to(device)
@@ -126,7 +128,7 @@ def torch_engine(checkpoint: Path, device_name: str) -> Engine:
     sizes = model.graph_encoder.out_features, model.frame_encoder.step_seconds
     batch_size = GPU_BATCH if device.type == "cuda" else 2 * CPU_BATCH
     torch.get_num_threads()  # fixes the caller's count before any worker changes its own
-    return Engine("torch", run, outputs, *sizes, batch_size, use_one_torch_thread)
+    return Engine("torch", run, outputs, *sizes, batch_size, use_one_torch_thread, lambda: torch_threads(1))
 
 
 def use_one_torch_thread() -> None:

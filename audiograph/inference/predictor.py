@@ -5,7 +5,7 @@ from functools import partial
 from itertools import chain
 from os import PathLike
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar, cast
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,11 +18,15 @@ from audiograph.config.running import Placement
 from audiograph.inference.decision import DecisionRule, DecodeOptions, Mode, Prediction, ScoredWindow
 from audiograph.inference.engines import open_model
 from audiograph.inference.events import CELL_SECONDS, Moments, find_events, spread_scores, tapered, timeline
+from audiograph.inference.exports import is_export
 from audiograph.inference.pipeline import Pipeline
-from audiograph.inference.settling import settled_early
+from audiograph.inference.settling import settled_early, without_late_moments
 from audiograph.models.spec import checkpoint_path
 from audiograph.runtime.errors import AudioError, InputError
 from audiograph.runtime.jobs import usable_cores
+
+if TYPE_CHECKING:
+    from audiograph.inference.explanation import Explanation
 
 MAX_DEFAULT_WORKERS = 8  # more threads only queue for the interpreter
 WINDOWS_PER_MOMENT = 5  # for a model that has only window scores; a detector needs two
@@ -189,8 +193,24 @@ class Predictor:
         """Every class's score along one recording: `times` (steps,) in seconds, and `scores` (steps, C)."""
         options = validate(DecodeOptions, {"mode": "events", "hop": hop, "channel": channel})
         for windows in self.windows([as_source(audio, sample_rate, channel)], options):
-            times, scores, ends = zip(*self.timeline(windows, options), strict=True)
+            times, scores, ends = zip(*timeline(windows, self.step_seconds), strict=True)
         return Moments(np.concatenate(times), np.concatenate(scores), ends[-1])
+
+    def explain(
+        self,
+        audio: Audio,
+        sample_rate: int | None = None,
+        *,
+        start: float | None = None,
+        end: float | None = None,
+        channel: int | None = None,
+    ) -> "Explanation":
+        """Why one window got its label: the one at `start`, or the most confident of a stretch or of the whole."""
+        if is_export(self.path):
+            raise InputError(f"{self.path} is an export, which hides its graph; explain needs the .safetensors file")
+        from audiograph.inference.explanation import explain
+
+        return explain(self, audio, sample_rate, start=start, end=end, channel=channel)
 
     def rows(self, sources: Iterable[Source], options: DecodeOptions) -> Iterator[Iterator[Prediction]]:
         """From recordings to labels: a stream of rows per source, each to be used up in turn."""
@@ -203,7 +223,9 @@ class Predictor:
         rule = self.decision_rule(options)
         if options.mode == "events":
             thresholds = np.where(rule.is_event & rule.wanted, rule.event_thresholds, np.inf)
-            return find_events(self.timeline(windows, options), self.step_seconds, self.classes, thresholds, live)
+            if live:
+                windows = settled_early(windows, options.hop or self.event_hop, self.step_seconds)
+            return find_events(timeline(windows, self.step_seconds), self.step_seconds, self.classes, thresholds, live)
         return map(rule.predict, windows if options.mode == "windows" else map(rule.merge, [windows]))
 
     def decision_rule(self, options: DecodeOptions) -> DecisionRule:
@@ -212,16 +234,16 @@ class Predictor:
             rule = self.last_rule = DecisionRule(self.spec, options)
         return rule
 
-    def timeline(self, windows: Iterable[ScoredWindow], options: DecodeOptions) -> Iterator[Moments]:
-        return timeline(settled_early(windows, options.hop or self.event_hop, self.step_seconds), self.step_seconds)
-
     def windows(self, sources: Iterable[Source], options: DecodeOptions) -> Iterator[Iterator[ScoredWindow]]:
         """Decode each source, cut it into windows and score them."""
         self.check(options)
-        return self.scan(sources, *self.hop_and_outputs(options))
+        recordings = self.scan(sources, *self.hop_and_outputs(options))
+        if options.mode != "events":
+            return recordings
+        return (without_late_moments(each, options.hop or self.event_hop, self.step_seconds) for each in recordings)
 
     def follow(self, source: Source, options: DecodeOptions) -> Iterator[ScoredWindow]:
-        """The same windows for one source, each scored as soon as its last sample is there."""
+        """The windows of one source, each scored as soon as its last sample is there."""
         hop, outputs = self.hop_and_outputs(options)
         return self.pipeline(outputs).follow(read_windows(source, self.audio, hop))
 
@@ -262,9 +284,6 @@ class Predictor:
                 fields["moments"], fields["weights"] = spread_scores(window, fields["scores"], self.audio.sample_rate)
             scored.append(ScoredWindow(window.start, window.end, **fields))
         return scored
-
-    def score_moments(self, windows: list[Window]) -> list[ScoredWindow]:
-        return self.score(windows, ["moments"])
 
     def check(self, options: DecodeOptions) -> None:
         self.decision_rule(options)  # which refuses unknown class names

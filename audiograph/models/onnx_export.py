@@ -1,8 +1,11 @@
 """Exporting a model to ONNX, from waveform to scores."""
 
+import gc
 import json
 import logging
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -54,7 +57,7 @@ def export_onnx(checkpoint: Path, out: Path) -> None:
     assert isinstance(model.frontend, MelSpectrogram)
     model.frontend = FactoredSpectrogram(model.frontend)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings(action="ignore"), without_garbage_collection():
         program = torch.onnx.export(
             Exported(model).eval(),
             (waveform[:2],),
@@ -86,6 +89,18 @@ def export_onnx(checkpoint: Path, out: Path) -> None:
     if not gap <= TOLERANCE:
         raise InputError(f"the exported model's scores differ by {gap:.2g}, so it was not written")
     write_bytes(out, content)
+
+
+@contextmanager
+def without_garbage_collection() -> Iterator[None]:
+    """Tracing makes a great many objects that stay, and searching them for cycles takes a tenth of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def trial_waveforms(samples: int) -> Tensor:
