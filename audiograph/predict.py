@@ -2,15 +2,15 @@
 
 from audiograph.cli.command import UsesCheckpoint, execute
 from audiograph.inference.decision import DecodeOptions
-from audiograph.inference.folder_job import FolderJob, Input
-from audiograph.inference.job import PIPE, FolderOptions, Job
+from audiograph.inference.folder_job import FolderJob, list_input
+from audiograph.inference.job import PIPE, Job, JobOptions
 from audiograph.inference.live_job import LiveJob
 from audiograph.inference.predictor import Predictor
 from audiograph.runtime.console import say
 from audiograph.runtime.files import write_text
 
 
-class PredictOptions(UsesCheckpoint, DecodeOptions, FolderOptions):
+class PredictOptions(UsesCheckpoint, DecodeOptions, JobOptions):
     example = "audiograph predict input=recordings mode=events out=events.csv"
 
 
@@ -18,7 +18,7 @@ def run(options: PredictOptions) -> int:
     if options.snippets and "mode" not in options.model_fields_set:
         options = options.model_copy(update={"mode": "events"})
     decoding = options.part(DecodeOptions)
-    found = None if options.input == PIPE else Input(options.input)
+    found = None if options.input == PIPE else list_input(options.input)
     small_job = found is None or found.is_small()
     predictor = Predictor(options.checkpoint, options.device, options.batch_size, options.workers, small_job=small_job)
     job: Job = FolderJob(predictor, decoding, options, found) if found else LiveJob(predictor, decoding, options)

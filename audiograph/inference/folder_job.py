@@ -9,14 +9,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
 from audiograph import __version__
 from audiograph.audio.discovery import describe_passed_over, find_recordings
 from audiograph.audio.reading import Source, read_duration
 from audiograph.inference.clock import start_time
 from audiograph.inference.decision import DecodeOptions, Prediction
-from audiograph.inference.job import FolderOptions, Job
+from audiograph.inference.job import Job, JobOptions
 from audiograph.inference.journal import Journal, open_journal
 from audiograph.inference.predictor import Predictor
 from audiograph.inference.snippets import Snippets
@@ -32,24 +32,10 @@ SMALL_JOB_BYTES = 2**25
 UNREACHABLE = "cannot be read"  # how a recording's error begins when the fault is not in its content
 
 
-def list_input(path: Path, passed_over: Counter[str] | None = None) -> tuple[Path, list[str]]:
-    """The folder that names are relative to, and the names. `passed_over` counts the other files by suffix."""
-    passed_over = Counter() if passed_over is None else passed_over
-    if not path.exists():
-        raise InputError(f"input={path} does not exist")
-    if not path.is_dir():
-        return path.absolute().parent, [path.name]
-    files = [found.relative_to(path).as_posix() for found in find_recordings(path, passed_over)]
-    if not files:
-        others = f"; {describe_passed_over(passed_over)}" * bool(passed_over)
-        raise InputError(f"input={path} holds no audio files{others}")
-    return path.absolute(), files
-
-
-class Input:
-    def __init__(self, path: Path) -> None:
-        self.passed_over: Counter[str] = Counter()
-        self.root, self.files = list_input(path, self.passed_over)
+class Input(NamedTuple):
+    root: Path  # the folder that names are relative to
+    files: list[str]
+    passed_over: Counter[str]
 
     def is_small(self) -> bool:
         total = 0
@@ -61,10 +47,23 @@ class Input:
         return True
 
 
+def list_input(path: Path) -> Input:
+    passed_over: Counter[str] = Counter()
+    if not path.exists():
+        raise InputError(f"input={path} does not exist")
+    if not path.is_dir():
+        return Input(path.absolute().parent, [path.name], passed_over)
+    files = [found.relative_to(path).as_posix() for found in find_recordings(path, passed_over)]
+    if not files:
+        others = f"; {describe_passed_over(passed_over)}" * bool(passed_over)
+        raise InputError(f"input={path} holds no audio files{others}")
+    return Input(path.absolute(), files, passed_over)
+
+
 class FolderJob(Job):
-    def __init__(self, predictor: Predictor, options: DecodeOptions, job: FolderOptions, found: Input) -> None:
+    def __init__(self, predictor: Predictor, options: DecodeOptions, job: JobOptions, found: Input) -> None:
         super().__init__(predictor, options, job)
-        self.root, self.files, self.passed_over = found.root, found.files, found.passed_over
+        self.root, self.files, self.passed_over = found
         self.recordings: dict[str, Recording] = {}  # those that are done
         if job.started:
             raise InputError("started=... is for input=-; a file's time comes from its name or header")

@@ -23,7 +23,7 @@ PIPE = Path("-")
 SUMMARY_LABELS = 10
 
 
-class FolderOptions(Placement, Output):
+class JobOptions(Placement, Output):
     input: Location
     """A recording, a folder to search, or - for a pipe."""
     out: Location | None = None
@@ -47,7 +47,7 @@ class FolderOptions(Placement, Output):
 class Job:
     """A subclass defines `work`."""
 
-    def __init__(self, predictor: Predictor, options: DecodeOptions, job: FolderOptions) -> None:
+    def __init__(self, predictor: Predictor, options: DecodeOptions, job: JobOptions) -> None:
         self.predictor, self.options, self.job, self.out = predictor, options, job, job.out
         self.tally = Tally(self.labels_of)
         self.models = [predictor.path, export_beside(predictor.path)]

@@ -14,7 +14,7 @@ from typing import Any, BinaryIO, TextIO, cast
 from audiograph.audio.reading import Source
 from audiograph.inference.clock import parsed
 from audiograph.inference.decision import DecodeOptions, Prediction, ScoredWindow
-from audiograph.inference.job import PIPE, FolderOptions, Job
+from audiograph.inference.job import PIPE, Job, JobOptions
 from audiograph.inference.predictor import Predictor
 from audiograph.inference.tally import Recording
 from audiograph.runtime.console import duration
@@ -62,7 +62,7 @@ class StoppablePipe:
 
 
 class LiveJob(Job):
-    def __init__(self, predictor: Predictor, options: DecodeOptions, job: FolderOptions) -> None:
+    def __init__(self, predictor: Predictor, options: DecodeOptions, job: JobOptions) -> None:
         super().__init__(predictor, options, job)
         self.seconds = 0.0
         self.failure: AudioError | None = None

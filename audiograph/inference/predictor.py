@@ -27,6 +27,7 @@ from audiograph.runtime.jobs import usable_cores
 
 if TYPE_CHECKING:
     from audiograph.inference.explanation import Explanation
+    from audiograph.inference.ranking import Hit
 
 MAX_DEFAULT_WORKERS = 8  # more threads only queue for the interpreter
 WINDOWS_PER_MOMENT = 5  # for a model that has only window scores; a detector needs two
@@ -211,6 +212,21 @@ class Predictor:
         from audiograph.inference.explanation import explain
 
         return explain(self, audio, sample_rate, start=start, end=end, channel=channel)
+
+    def search(
+        self,
+        query: Audio,
+        recordings: str | PathLike[str],
+        sample_rate: int | None = None,
+        *,
+        top: int = 100,
+        channel: int | None = None,
+    ) -> "list[Hit]":
+        """The `top` stretches of a file or folder that sound most like `query`: a path, a folder or an array."""
+        from audiograph.inference.search import find_similar
+
+        channel = validate(DecodeOptions, {"channel": channel}).channel
+        return find_similar(self, as_source(query, sample_rate, None), Path(recordings), top, channel)
 
     def rows(self, sources: Iterable[Source], options: DecodeOptions) -> Iterator[Iterator[Prediction]]:
         """From recordings to labels: a stream of rows per source, each to be used up in turn."""

@@ -11,6 +11,7 @@ import torch
 from helpers import call, refusal
 
 import audiograph
+from audiograph.datasets.demo import synthesise
 from audiograph.inference import engines
 from audiograph.inference.predictor import Predictor
 from audiograph.models import device
@@ -108,3 +109,8 @@ def test_what_an_export_alone_cannot_do(demo):
 def test_a_model_explains_itself(checkpoint, demo):
     explanation = audiograph.load(checkpoint).explain(demo / "new/siren_1.wav", start=0)
     assert explanation.prediction.label == "siren"
+
+
+def test_a_model_searches_a_folder(checkpoint, demo):
+    hits = audiograph.load(checkpoint).search(synthesise("siren", 99), demo / "new", 16000, top=2)
+    assert sorted(hit.file for hit in hits) == ["siren_1.wav", "siren_2.wav"]
