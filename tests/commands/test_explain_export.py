@@ -14,8 +14,10 @@ from audiograph.audio.factored_spectrogram import FactoredSpectrogram
 from audiograph.audio.spectrogram import MelSpectrogram
 from audiograph.config.recipe import AudioSettings
 from audiograph.datasets.demo import synthesise
+from audiograph.inference import groups
 from audiograph.inference.explanation import explain
 from audiograph.models.checkpoint import load_checkpoint, save_checkpoint
+from audiograph.reports.explanation_page import describe_level, save
 
 
 @pytest.fixture
@@ -32,11 +34,64 @@ def saved(**keys):
 def test_groups_cover_the_clip_and_silencing_the_sound_costs_most(checkpoint, recording):
     explanation = explain(audiograph.load(checkpoint), recording)
     assert (explanation.window.start, explanation.prediction.label) == (20, "siren")
-    groups = explanation.levels[0].groups
-    assert sorted(np.concatenate([group.nodes for group in groups])) == list(range(20))
+    found = explanation.levels[0].groups
+    assert sorted(np.concatenate([group.nodes for group in found])) == list(range(20))
     loudness = explanation.window.samples.reshape(20, -1).var(1)
-    assert loudness[max(groups, key=lambda group: group.drop).nodes].mean() >= loudness.mean()
+    assert loudness[max(found, key=lambda group: group.drop).nodes].mean() >= loudness.mean()
     assert explain(audiograph.load(checkpoint), recording, start=3.5, end=4.5).window[:2] == (3.5, 4.5)
+
+
+@pytest.mark.parametrize("kind", ["checkpoint", "detector"])
+def test_classes_along_time_are_those_of_predict(kind, request):
+    model = audiograph.load(request.getfixturevalue(kind))
+    samples = np.concatenate([hiss(7), synthesise("siren", 99), synthesise("hum", 99), hiss(6)])
+    explanation, moments = explain(model, samples, 16000, start=8.5), model.moments(samples, 16000)
+    inside = (moments.times > 8.49) & (moments.times < 10.49)
+    assert explanation.courses
+    for course in explanation.courses:
+        np.testing.assert_allclose(course.scores, moments.scores[inside, model.classes.index(course.label)], atol=1e-4)
+    events = [row for row in model.predict(samples, 16000, mode="events") if row.end > 8.51 and row.start < 10.49]
+    assert [row.label for row in explanation.events] == [row.label for row in events]
+    assert kind == "detector" or {row.label for row in events} == {"siren", "hum"}
+
+
+def test_each_group_has_its_own_label_and_the_model_is_loaded_once(checkpoint, monkeypatch):
+    model = audiograph.load(checkpoint)
+    samples = np.concatenate([hiss(4), synthesise("siren", 1)[8000:24000], synthesise("hum", 1)[8000:24000]])
+    explained = explain(model, samples, 16000, start=4).levels[0].groups
+    monkeypatch.delattr(groups, "load_audio_checkpoint")
+    found = groups.window_groups(model, samples, 16000, start=4)
+    assert [(each.label, each.stretches.tolist()) for each in found] == [
+        (each.label, each.stretches.tolist()) for each in explained
+    ]
+    assert "siren" in {each.label for each in found if 4 <= each.stretches.mean() < 5}
+    assert "hum" in {each.label for each in found if each.stretches.mean() > 5}
+
+
+def test_a_detectors_group_takes_the_class_that_is_sustained_in_it(detector):
+    model, moments = audiograph.load(detector), np.zeros((10, 5))
+    model.rule.event_thresholds = np.full(5, 0.6)
+    moments[0, 0], moments[:, 1] = 1, 0.55  # a spike, and a class that never reaches its threshold
+    assert groups.label_of_moments(model, moments)[0] == ""
+    moments[:5, 2] = 0.8
+    assert groups.label_of_moments(model, moments) == ("hum", pytest.approx(0.4))
+
+
+def test_negative_contributions_point_left_of_zero():
+    drops = [groups.Group(np.arange(1), np.array([[0, 1]]), "", 0, drop) for drop in (0.3, -0.1)]
+    level = describe_level(groups.Grouping(drops, np.zeros((2, 2)), 1), 0)
+    bars = [edge for bar in level["groups"] for edge in (bar["left"], bar["left"] + bar["width"])]
+    assert (level["zero"], bars) == (pytest.approx(0.25), pytest.approx([0.25, 1, 0, 0.25]))
+
+
+def test_no_explanation_replaces_an_input(checkpoint, recording):
+    before = recording.rename("a.png").read_bytes()
+    assert "never replaced" in refusal(
+        "explain", "input=a.png", f"checkpoint={checkpoint}", "out=a.png", "overwrite=true"
+    )
+    with pytest.raises(audiograph.InputError, match="never replaced"):
+        save(explain(audiograph.load(checkpoint), "a.png"), "a.png", overwrite=True)
+    assert Path("a.png").read_bytes() == before
 
 
 @pytest.mark.parametrize(("pool", "levels"), [("diffpool", 2), ("eigenpool", 2), ("none", 0)])

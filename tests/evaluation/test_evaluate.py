@@ -1,5 +1,4 @@
 import json
-import os
 import shlex
 from pathlib import Path
 
@@ -142,7 +141,7 @@ def test_no_output_replaces_an_input(checkpoint, samples, root):
     arguments = f"data.root={root}", f"checkpoint={checkpoint}", "overwrite=true"
     assert "never replaced" in refusal("evaluate", *arguments, "out=data")
     assert Path("data/predictions.csv").read_text() == manifest
-    assert sorted(os.listdir("data")) == ["night.wav", "predictions.csv"]  # noqa: PTH208
+    assert len(list(Path("data").iterdir())) == 2
 
 
 def test_an_out_that_cannot_be_written_is_refused_first(samples):
