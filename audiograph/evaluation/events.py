@@ -166,6 +166,7 @@ def detection_summary(used: Tallies, curve: dict[float, Tallies], classes: Seque
 
     def of(chosen: slice | int, along: Sequence[str]) -> dict[str, Any]:
         by_segment, points = used.segments.figures(chosen), [part.events.figures(chosen) for part in curve.values()]
+        points = [point if point["detected"] else point | {"precision": None} for point in points]  # a gap, not a fall
         return used.events.figures(chosen) | {
             "segments": {key: by_segment[key] for key in shares},
             "curves": {key: [point[key] and round(point[key], 4) for point in points] for key in along},

@@ -14,7 +14,7 @@ from audiograph.config.fields import Amount, Channel, Positive, Section
 from audiograph.config.keys import validate
 from audiograph.config.recipe import AudioSettings
 from audiograph.inference.decision import DecisionRule, DecodeOptions, Prediction
-from audiograph.inference.events import find_events, timeline
+from audiograph.inference.events import timeline
 from audiograph.inference.groups import Grouping, gate, model_of, pool_window, score_with_gains
 from audiograph.inference.predictor import Audio, Predictor, as_source
 from audiograph.models.poolings import POOLINGS
@@ -128,12 +128,12 @@ def along_time(predictor: Predictor, source: Source, window: Window) -> tuple[li
     """The windows around this one are scored where `predict` places them, so that the moments are the same."""
     rule, step, hop, reach = predictor.rule, predictor.step_seconds, predictor.event_hop, 2 * predictor.audio.window
     around = replace(source, start=max(0, (window.start - reach) // hop) * hop, end=window.end + reach)
-    for windows in predictor.windows([around], DecodeOptions(mode="events")):
-        blocks = list(timeline(windows, step))
-    thresholds = np.where(rule.is_event, rule.event_thresholds, np.inf)
+    options = DecodeOptions(mode="events")
+    scored = [each for windows in predictor.windows([around], options) for each in windows]
+    blocks = list(timeline(scored, step))
     events = [
         event._replace(start=max(event.start, window.start), end=min(event.end, window.end))
-        for event in find_events(blocks, step, rule.classes, thresholds)
+        for event in predictor.decode(scored, options)
         if min(event.end, window.end) - max(event.start, window.start) > step / 100
     ]
     times, scores = (np.concatenate([block[part] for block in blocks]) for part in (0, 1))

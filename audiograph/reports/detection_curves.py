@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
@@ -19,7 +20,7 @@ def shares_figure(thresholds: Sequence[float], curves: Curves) -> bytes:
     axes = figure.subplots()
     for key, (title, colour) in SHARES.items():
         if values := curves[key]:
-            axes.plot(thresholds, values, ".-", color=colour, label=title, clip_on=False)
+            axes.plot(thresholds, np.array(values, float), ".-", color=colour, label=title, clip_on=False)
     axes.set(xlabel="Threshold", xlim=(0, 1), ylim=(0, 1))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     figure.legend(loc="outside upper center", ncols=3)

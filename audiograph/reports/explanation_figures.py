@@ -7,11 +7,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Arc
 
+from audiograph.inference.decision import NOTHING
 from audiograph.inference.explanation import Course, Explanation
 from audiograph.inference.groups import Group, Grouping
 from audiograph.reports.pages import PALETTE, png, styled
 
-INK, EVENT_FILL = "#24292f", "#ffd9a0"
+INK, EVENT_FILL = "#24292f", "#d3dce6"
 LONGEST_NAME = 24
 COURSE_INCHES = 0.55
 SMALLEST_SCALE = 0.05  # of the bars, so that changes too small to matter look small
@@ -27,7 +28,7 @@ def group_name(index: int) -> str:
 
 
 def group_label(group: Group) -> str:
-    return f"{group.label} ({group.confidence:.0%})" if group.label else "nothing"
+    return f"{group.label} ({group.confidence:.0%})" if group.label else NOTHING
 
 
 def headline(explanation: Explanation) -> str:
@@ -75,7 +76,7 @@ def draw_course(axes: Axes, explanation: Explanation, course: Course) -> None:
             axes.axvspan(event.start, event.end, ymax=1 / 1.45, color=EVENT_FILL, linewidth=0)
     axes.stairs(course.scores, course.times, color=INK, linewidth=1.2, baseline=None, clip_on=False)
     axes.axhline(course.threshold, color="#57606a", linewidth=0.7, linestyle="--")
-    axes.text(0, 0.72, course.label[: 2 * LONGEST_NAME], transform=axes.transAxes, weight="bold", in_layout=False)
+    axes.text(0, 0.75, course.label[: 2 * LONGEST_NAME], transform=axes.transAxes, weight="bold", in_layout=False)
     axes.set_ylim(0, 1.45)  # room for the name
     axes.set_yticks([course.threshold], [f"{course.threshold:.0%}"])
     plain(axes)
@@ -184,7 +185,9 @@ def poster_figure(explanation: Explanation) -> bytes:
         draw_pooled_graph(left, level)
         left.set_title("Pooled graph")
         indices = range(len(level.groups))
-        names = [f"{group.label[:LONGEST_NAME]}  {group_name(index)}" for index, group in enumerate(level.groups)]
+        names = [
+            f"{group.label[:LONGEST_NAME] or NOTHING}  {group_name(index)}" for index, group in enumerate(level.groups)
+        ]
         drops = [group.drop or 0 for group in level.groups]
         draw_bars(middle, names, drops, list(map(group_colour, indices)), "{:z.1f}")
         middle.set_title("Points lost when a group is silenced")

@@ -35,7 +35,7 @@ def describe_level(level: Grouping, start: float) -> dict[str, Any]:
             "name": figures.group_name(index),
             "colour": figures.group_colour(index),
             "label": figures.group_label(group),
-            "points": f"{100 * drop:+z.1f}".replace("-", "−"),
+            "points": f"{100 * drop:z.1f}".replace("-", "−"),
             "left": (min(drop, 0) - low) / (high - low),
             "width": abs(drop) / (high - low),
             "seconds": np.diff(group.stretches).sum(),

@@ -15,7 +15,7 @@ def headlines(figures: dict[str, Any]) -> Iterator[str]:
             yield f"suggested: {suggested['argument']}"
             yield f"  which gives an event F1 of {suggested['f1']:.1%}; {suggested['note']}"
     if figures.get("clips"):
-        yield "cut out as clips, which is easier: " * bool(detection) + clip_headline(figures)
+        yield "with the sounds cut out as clips: " * bool(detection) + clip_headline(figures)
 
 
 def event_headline(detection: dict[str, Any]) -> str:

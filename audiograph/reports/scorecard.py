@@ -30,7 +30,10 @@ CURVES = {
 
 @styled()
 def confusion_figure(counts: np.ndarray, classes: Sequence[str]) -> bytes:
-    side = min(12, 3.5 + 0.13 * len(classes))
+    """Without the classes that were neither true nor predicted."""
+    shown = np.flatnonzero(counts.any(1) | counts.any(0)[:-1]).tolist()
+    counts, classes = counts[np.ix_(shown, [*shown, -1])], [classes[index] for index in shown]
+    side = min(12, 4 + 0.13 * len(classes))
     figure = Figure((side + 0.8, side))
     axes = figure.subplots()
     shares = counts / counts.sum(1, keepdims=True).clip(min=1)
