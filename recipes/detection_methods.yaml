@@ -1,17 +1,25 @@
-# What should relate the nodes of a detector? Every arm of a fold shares that fold's frozen frame encoder, so first run
-#   audiograph train recipe=esc50_scenes final=false out=runs/esc50_scenes
-extends: esc50_scenes
-edges: {temporal: chain, neighbours: 4}
+# What should relate the nodes of a detector? All arms of a fold share that fold's frozen frame encoder, from
+#   audiograph train recipe=esc50 train.epochs=40 final=false out=runs/encoders
+extends: esc50
+edges:
+  temporal: chain
 model:
-  window_context: true
+  detect: true
+  pool: none
+  layers: 0
+augment:
+  time_mask: 0
+scenes:
+  count: 16000
+thresholds:
+  events: 0.5
 train:
-  init: runs/esc50_scenes
-  encoder_lr: 0
-  epochs: 30
-  batch_size: 32
+  init: runs/encoders
+  inherit: encoder
+  epochs: 20
+  settle_norms: false
 arms:
   No graph: {model.layers: 5, model.window_context: false, edges.temporal: none, edges.neighbours: 0}
-  No graph, window summary: {model.layers: 5, edges.temporal: none, edges.neighbours: 0}
   Graph layers: {model.layers: 2, model.learned_layers: 2}
   DiffPool: {model.layers: 1, model.learned_layers: 2, model.pool: diffpool}
   EigenPooling: {model.layers: 1, model.learned_layers: 2, model.pool: eigenpool, model.pool_size: 12}

@@ -240,6 +240,8 @@ class SceneSettings(Section):
     """detect: share of scenes that are reverberant."""
     microphones: Share = 0.25
     """detect: chance of lost bass, and of lost treble; half this of compression, and of a codec's holes."""
+    count: Annotated[int, Field(ge=32, le=200_000)] | None = None
+    """detect: mix and encode this many scenes once, freezing the frame encoder (default: new ones at each step)."""
 
 
 class ThresholdSettings(Section):
@@ -270,6 +272,8 @@ class TrainSettings(Section):
     """After the last epoch, measure batch-norm statistics again on training clips without augmentation."""
     init: str = "scratch"
     """Starting weights: `scratch`, `shipped`, a checkpoint, or a run whose folds each start the same fold."""
+    inherit: Annotated[Literal["all", "encoder"], AnyCase] = "all"
+    """Which starting weights to take: all that fit, or the frame encoder's only."""
     precision: Annotated[Literal["auto", "float32", "bfloat16"], AnyCase] = "auto"
     """`auto` is mixed bfloat16 where the hardware has it."""
     compile: bool = False
@@ -292,6 +296,11 @@ class Recipe(Section):
     sources: Sources = Field(default={})
     """Folders below data.root, as sources.NAME.KEY for root, role, kind, rename, negatives, skip and weight."""
 
+    @property
+    def freezes_encoder(self) -> bool:
+        """All of it, so that its nodes can be stored."""
+        return self.scenes.count is not None
+
     def __hash__(self) -> int:
         return hash(self.model_dump_json())
 
@@ -301,4 +310,6 @@ class Recipe(Section):
             raise ValueError(
                 "a detector trains on scenes of mel power, so this encoder or data needs model.detect=false"
             )
+        if self.freezes_encoder and (self.train.init == "scratch" or not self.model.detect):
+            raise ValueError("scenes.count needs model.detect=true and a train.init")
         return self

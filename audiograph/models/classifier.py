@@ -136,8 +136,9 @@ class AudioClassifier(Classifier):
         features = self.graph_encoder.level_features
         self.moment_head = MomentHead(spec.model, features, len(spec.classes)) if spec.model.detect else None
 
-    def forward(self, frames: Tensor, edge_frames: Tensor | None = None) -> Output:
-        nodes = self.nodes(frames)
+    def forward(self, frames: Tensor | Nodes, edge_frames: Tensor | None = None) -> Output:
+        """From frames (B, T, M), or from nodes that a frozen frame encoder has already made of them."""
+        nodes = frames if isinstance(frames, Nodes) else self.nodes(frames)
         graph = self.connect(nodes if edge_frames is None else self.nodes(edge_frames))
         return self.classify(graph._replace(x=nodes.x))
 

@@ -11,14 +11,14 @@ from audiograph.config.recipe import Recipe
 from audiograph.datasets.corpus import Corpus, FrameStore, GraphStore
 from audiograph.evaluation.heldout import HeldOut
 from audiograph.graph.graph import pad_graphs
-from audiograph.models.classifier import AudioClassifier, Classifier, window_logits
+from audiograph.models.classifier import AudioClassifier, Classifier, Nodes, window_logits
 
 EVALUATION_BATCH = 16
 RESIDENT_SHARE = 0.4  # of a GPU's free memory
 
 
 class Batch(NamedTuple):
-    inputs: tuple[Tensor | None, ...]  # the model's arguments
+    inputs: tuple[Tensor | Nodes | None, ...]  # the model's arguments
     targets: Tensor  # (B, C)
     marks: Tensor | None = None  # (B, steps, C), of scenes
 

@@ -17,6 +17,7 @@ from audiograph.models.classifier import AudioClassifier, Classifier
 from audiograph.models.device import compiled, uses_bfloat16
 from audiograph.models.tensor_files import read_header
 from audiograph.runtime.errors import InputError
+from audiograph.training.encoded_scenes import EncodedScenes
 from audiograph.training.examples import Examples, FrameExamples, GraphExamples, hold_out
 from audiograph.training.objective import losses
 from audiograph.training.optimizer import Optimizers
@@ -38,6 +39,8 @@ def seed_for(*parts: int) -> int:
 def examples_for(corpus: Corpus, model: Classifier, recipe: Recipe) -> Examples:
     if not isinstance(model, AudioClassifier):
         return GraphExamples(corpus, model.device)
+    if recipe.scenes.count:
+        return EncodedScenes(corpus, model, recipe)
     return (SceneExamples if recipe.model.detect else FrameExamples)(corpus, model, recipe)
 
 
@@ -55,6 +58,8 @@ class Trainer:
         self.frozen = nn.Module()
         if isinstance(model, AudioClassifier) and settings.init != "scratch" and not settings.encoder_lr:
             self.frozen = model.frame_encoder.network.requires_grad_(False)
+        if isinstance(model, AudioClassifier) and recipe.freezes_encoder:
+            self.frozen = model.frame_encoder.requires_grad_(False)
         self.optimizers = Optimizers(model, settings, self.bfloat16)
         self.history: History = []
         self.best: dict[str, Tensor] = {}  # weights at the best validation epoch, if there is validation data

@@ -1,6 +1,7 @@
 """Batches of scenes, for a detector."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ from torch import Tensor
 
 from audiograph.audio.ambience import artefact_waveforms
 from audiograph.audio.reading import Source
-from audiograph.audio.scenes import Acoustics, Backgrounds, SceneMixer
+from audiograph.audio.scenes import Acoustics, Backgrounds, SceneMixer, Scenes
 from audiograph.audio.windows import read_windows
 from audiograph.config.recipe import AugmentSettings, Recipe
 from audiograph.datasets.corpus import Corpus, TimedWindow
@@ -19,7 +20,8 @@ from audiograph.models.classifier import AudioClassifier
 from audiograph.runtime.errors import AudioError, InputError
 from audiograph.training.examples import Batch, FrameExamples
 
-HELD_OUT_BATCH, HELD_OUT_SCENES = 32, (128, 1024)  # two per clip, within this range
+MIXING_BATCH = 32
+HELD_OUT_SCENES = (128, 1024)  # two per clip, within this range
 TIMED_SHARE = 0.5  # of the recorded backgrounds, where there are both kinds
 
 
@@ -85,8 +87,13 @@ class SceneExamples(FrameExamples):
         return power / power.sum(1, keepdim=True).clamp(min=1e-20) ** 0.25 + 1e-12  # a loudspeaker adds some colour
 
     def batch(self, indices: Tensor, augment: bool = False) -> Batch:
-        if not augment:
-            return super().batch(indices)
+        return self.training_batch(indices) if augment else super().batch(indices)
+
+    def training_batch(self, indices: Tensor) -> Batch:
+        frames, shares, marks = self.scenes(indices)
+        return Batch((frames,), shares, marks)
+
+    def scenes(self, indices: Tensor) -> Scenes:
         backgrounds = None
         if len(self.backgrounds):
             draws = torch.rand(len(indices), device=self.index_device) * self.chances[-1]
@@ -102,23 +109,24 @@ class SceneExamples(FrameExamples):
         unsure = (marks.amin(2, keepdim=True) < 0) & (eventful == 0)
         marks = torch.where(self.event_columns, marks, torch.where(unsure, -1, 1 - eventful))
         shares = torch.where(self.event_columns, shares, 1 - eventful.amax(1))
-        return Batch((frames,), shares, marks)
+        return Scenes(frames, shares, marks)
+
+    def seeded_scenes(self, items: np.ndarray, count: int, seed: int) -> Iterator[Scenes]:
+        """Batches that are the same for every model, and leave the caller's random numbers alone."""
+        examples, chances = map(torch.from_numpy, self.corpus.draw_chances(items, self.recipe.train.balance))
+        with torch.random.fork_rng([self.device] if self.device.type == "cuda" else []):
+            torch.manual_seed(seed)
+            for _ in range(math.ceil(count / MIXING_BATCH) if chances.any() else 0):
+                yield self.scenes(examples[torch.multinomial(chances, MIXING_BATCH, True)].to(self.index_device))
 
     @torch.no_grad()
     def hold_out(self, items: np.ndarray, rooms: Sequence[Path]) -> HeldOutScenes:
-        """The model's moments on scenes from these items, which are the same for every model."""
+        """The model's moments on scenes from these items."""
         self.draw_from(items, rooms, AugmentSettings())
-        examples, chances = self.corpus.draw_chances(items, self.recipe.train.balance)
-        scores, marks = [], []
-        with torch.random.fork_rng([self.device] if self.device.type == "cuda" else []):
-            torch.manual_seed(0)
-            count = int(np.clip(2 * len(examples), *HELD_OUT_SCENES)) if chances.any() else 0
-            for _ in range(count // HELD_OUT_BATCH):
-                drawn = torch.from_numpy(examples)[torch.multinomial(torch.from_numpy(chances), HELD_OUT_BATCH, True)]
-                batch = self.batch(drawn.to(self.index_device), augment=True)
-                assert batch.marks is not None
-                scores.append(self.model.eval()(*batch.inputs).moments.sigmoid().half().cpu().numpy())
-                marks.append(batch.marks.to(torch.int8).cpu().numpy())
+        count, scores, marks = int(np.clip(2 * len(self.corpus.examples_of(items)), *HELD_OUT_SCENES)), [], []
+        for scenes in self.seeded_scenes(items, count, seed=0):
+            scores.append(self.model.eval()(scenes.frames).moments.sigmoid().half().cpu().numpy())
+            marks.append(scenes.marks.to(torch.int8).cpu().numpy())
         shape = (-1, self.acoustics.steps, len(self.is_event))
         parts = np.array(scores, np.float16).reshape(shape), np.array(marks, np.int8).reshape(shape)
         return HeldOutScenes(*parts, np.array([self.acoustics.step_seconds]))
