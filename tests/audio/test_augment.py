@@ -61,3 +61,37 @@ def test_stale_edges_come_from_the_unshifted_clip():
     power = torch.rand(8, 50, 4)
     augmented = Augmenter(AugmentSettings(stale_edges=True), None)(power, torch.ones(8, 1))
     assert torch.equal(augmented.edge_frames, power) and not torch.equal(augmented.frames, power)
+
+
+def augmented(power, **settings):
+    noise = torch.ones(2, *power.shape[1:])
+    return Augmenter(AugmentSettings(shift="none", **settings), noise)(power, torch.eye(len(power))).frames
+
+
+def test_speed_stretches_a_sound_about_its_loudest_frame():
+    power = torch.zeros(100, 200, 2)
+    power[:, 80:120], power[:, 100] = 1, 2
+    stretched = augmented(power, speed=0.4)[..., 0]
+    factors = ((stretched > 0).sum(1) / 40).log()
+    assert -0.45 < factors.min() < -0.3 and 0.3 < factors.max() < 0.45 and (stretched[:, 100] == 2).all()
+
+
+def test_low_pass_empties_the_top_bands_of_its_share_of_clips():
+    bands = augmented(torch.ones(200, 3, 100), low_pass=0.3)[:, 0]
+    assert (bands.diff() <= 0).all() and bands[:, :50].all() and set(bands.unique().tolist()) == {0, 1}
+    assert 0.2 < (bands[:, -1] == 0).float().mean() < 0.4
+
+
+def test_hiss_lies_well_below_its_share_of_clips():
+    power = torch.zeros(200, 3, 8)
+    power[:, 0] = 1e4
+    floors = augmented(power, hiss=0.3)[:, 1].mean(1)
+    assert 0.2 < (floors > 0).float().mean() < 0.4 and floors.max() < 1e2
+
+
+@pytest.mark.parametrize(
+    "key", [key for key, field in AugmentSettings.model_fields.items() if repr(field.default) == "0"]
+)
+def test_no_augmentation_is_ignored_and_none_is_on_by_default(key):
+    power = torch.rand(16, 20, 8)
+    assert torch.equal(augmented(power), power) and not torch.equal(augmented(power, **{key: 0.9}), power)
