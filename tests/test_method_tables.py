@@ -1,25 +1,24 @@
 """The tables of methods match the recipe's choices, and an encoder of another shape needs only its row."""
 
+import re
 from typing import get_args
 
 import pytest
 import torch
-from helpers import demo_waveforms, untrained, write_audio
+from helpers import demo_waveforms, refusal, untrained, write_audio
 from torch.testing import assert_close
 
 from audiograph.ablation.probes import CONDITIONS, probe
 from audiograph.audio.reading import Source
-from audiograph.config.keys import fields_of, validate
+from audiograph.config.keys import fields_of
 from audiograph.config.recipe import Recipe
 from audiograph.datasets.clips import Clip
 from audiograph.datasets.listing import LAYOUTS
-from audiograph.inference.folder_job import FolderOptions
 from audiograph.inference.formats import FORMATS
 from audiograph.models.encoders import ENCODERS
 from audiograph.models.encoders.identity import IdentityEncoder
 from audiograph.models.poolings import POOLINGS
 from audiograph.models.sequence import SEQUENCE_LAYERS
-from audiograph.runtime.errors import InputError
 
 STEPS, BANDS = 10, 4
 
@@ -40,9 +39,8 @@ def test_each_encoder_is_a_choice_or_a_pretrained_model_type():
 
 
 def test_the_formats_are_those_that_can_be_asked_for():
-    assert [validate(FolderOptions, {"input": ".", "format": name}).format for name in FORMATS] == list(FORMATS)
-    with pytest.raises(InputError, match="format=xml"):
-        validate(FolderOptions, {"input": ".", "format": "xml"})
+    offered = refusal("predict", "input=.", "format=xml").partition("format=xml")[2]
+    assert re.findall(r"'(\w+)'", offered) == list(FORMATS)
 
 
 class PatchEncoder(IdentityEncoder):
