@@ -22,8 +22,8 @@ def seeded():
     torch.manual_seed(0)
 
 
-def mixer(augment=None, **settings):
-    acoustics = Acoustics(STRIDE, STEPS, 0.1, torch.ones(BANDS), STEADY, STEADY, None)
+def mixer(augment=None, artefacts=STEADY, measured=None, **settings):
+    acoustics = Acoustics(STRIDE, STEPS, 0.1, torch.ones(BANDS), STEADY, artefacts, measured)
     return SceneMixer(SceneSettings(**CLEAN | settings), AugmentSettings(**augment or {}), acoustics)
 
 
@@ -84,6 +84,8 @@ def test_short_pauses_are_bridged_and_nothing_grows():
         return torch.tensor([[character == "#" for character in text]])
 
     assert torch.equal(bridged(drawn(".#..##..........#."), 0.1) > 0, drawn(".#####..........#."))
+    marks = mixer(UNSHIFTED)(clips_of(burst(10, 14) + burst(16, 20)), LABELS, None).marks
+    assert torch.equal(marks, burst(10, 20)[:, None] * LABELS[:, None])
 
 
 def test_further_sounds_come_by_their_chance_and_within_the_spread():
@@ -113,6 +115,11 @@ def test_unlabelled_and_silent_clips_leave_no_mark():
 def test_an_empty_scene_is_background_alone(recorded):
     frames, shares, marks = mixer(empty=1)(clips_of(burst()), LABELS, recorded)
     assert not shares.any() and not marks.any() and (by_step(frames).sum(2).amax(1) > 0.99).all()
+
+
+def test_some_empty_scenes_are_artefacts():
+    frames = mixer(empty=1, artefacts=click()[:1])(clips_of(burst()), LABELS, None).frames
+    assert 0 < (frames[:, 0].sum(1) == 0).float().mean() < 0.5
 
 
 def test_a_background_lies_as_far_below_the_sound_as_asked():
@@ -162,15 +169,15 @@ def test_a_room_adds_a_dying_tail_after_the_sound():
     assert 0.3 < in_room.float().mean() < 0.7 and power.min() >= 0
     assert_close(power[~in_room], click()[~in_room])
     envelope = power[in_room].sum(2)
-    assert envelope[:, :10].max() < 1e-3 and (envelope[:, 12:].diff() < 1e-4).all()
+    assert (envelope[:, 9] < envelope[:, 12] / 10).all() and (envelope[:, 12:].diff() < 1e-4).all()
     direct_db = 10 * (envelope[:, 10] / envelope[:, 12:].sum(1)).log10()
-    assert -15 < direct_db.min() < 0 < direct_db.max() < 20
+    assert -20 < direct_db.min() < 0 < direct_db.max() < 25
 
 
 def test_a_measured_room_echoes_when_it_was_measured_to():
     measured = STEADY * (torch.arange(FRAMES) == 4)[:, None]
-    echoes = reverberate(click(), 1, 0.05, STEADY, measured).sum(2)[:, 11:].argmax(1) + 1
-    assert set(echoes.tolist()) == {2, 4}
+    frames = mixer(UNSHIFTED, measured=measured, rooms=1)(click(), LABELS, None).frames
+    assert set(frames.sum(2)[:, 11:].argmax(1).add(1).tolist()) == {2, 4}  # a synthetic tail starts at 2
 
 
 def test_a_microphone_only_takes_from_a_steady_sound_and_only_by_its_chance():

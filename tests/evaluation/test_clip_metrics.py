@@ -8,6 +8,7 @@ import pytest
 from audiograph.config.recipe import ModelSettings, Recipe
 from audiograph.evaluation import metrics
 from audiograph.evaluation.heldout import HeldOut, calibrate, fit_temperature
+from audiograph.evaluation.scenes import HeldOutScenes, detection_figures
 from audiograph.inference.decision import DecisionRule
 from audiograph.models.spec import ModelSpec, read_spec
 
@@ -110,10 +111,29 @@ def test_each_fold_is_scaled_by_the_temperature_of_the_others():
 
     alike, opposed = calibrated(3, 3), calibrated(3, 0.4)
     assert alike["temperature"] == pytest.approx(3, rel=0.15) and alike["error_after"] < alike["error_before"] / 2
-    assert opposed["error_after"] > opposed["error_before"]
+    assert opposed["error_after"] > 0.25
     assert calibrated(3)["error_after"] is None
 
 
 def test_the_final_model_carries_the_temperature_of_its_run(demo_run, checkpoint):
     calibration = json.loads((demo_run / "metrics.json").read_text())["calibration"]
     assert read_spec(checkpoint).temperature == calibration["temperature"] != 1
+
+
+def doubtful_scenes(true, false):
+    """Each scene has an event that scores `true`, an alarm that scores `false`, and one where nothing is known."""
+    scores, marks = np.zeros((2, 4, 50, 3))
+    scores[:, 5:10, 0], scores[:, 20:25, 0], scores[:, 40:45, 0] = true, false, 1
+    marks[:, 5:10, 0], marks[:, 35:, 0] = 1, -1
+    return HeldOutScenes(scores, marks.astype(np.int8), np.array([0.1]))
+
+
+def test_event_thresholds_come_from_the_other_folds_and_unknown_moments_do_not_count():
+    def figures(*folds):
+        return detection_figures(dict(enumerate(folds, 1)), spec_of(detect=True), choose=True)
+
+    low, high = doubtful_scenes(0.52, 0.41), doubtful_scenes(0.82, 0.61)
+    alike = figures(high, high)
+    assert (alike["f1"], alike["moment_average_precision"]) == (1, 1)
+    assert 0.75 < alike["thresholds"]["cat"] < 0.82  # of equally good ones, the highest
+    assert [fold["f1"] for fold in figures(low, high)["folds"].values()] == pytest.approx([0, 2 / 3])

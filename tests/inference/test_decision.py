@@ -8,6 +8,7 @@ import torch
 from helpers import demo_waveforms, untrained
 
 import audiograph
+from audiograph.audio.reading import Source
 from audiograph.config.recipe import ModelSettings, Recipe
 from audiograph.inference.decision import DecisionRule, DecodeOptions, ScoredWindow
 from audiograph.models.checkpoint import save_checkpoint
@@ -88,6 +89,7 @@ def test_classes_finds_its_class_among_others_and_lists_no_other(spec):
     row = clip(spec, *[[0.95, 0.01, 0]] * 9, [0.1, 0.8, 0], classes="DOG", top_k=3)
     assert (row.label, row.top) == ("dog", (("dog", pytest.approx(0.8)),))
     assert clip(spec, [0.95, 0.01, 0], classes="dog").label == ""
+    assert [*dict(clip(spec, [0.1, 0.8, 0], classes="dog,wood_owl", top_k=3).top)] == ["dog", "wood_owl"]
 
 
 @pytest.mark.xfail(strict=True, reason="the other classes are zeroed before the scores are summed and compared")
@@ -194,3 +196,9 @@ def test_events_obey_classes_and_thresholds_and_are_never_background(detect):
     assert labels(model, classes=["b"]) == labels(model, threshold={"a": 0.999}) == []
     assert labels(eager(detect, event_thresholds=(0.999, 0.5, 0.5))) == []
     assert labels(eager(detect, classes=("background", "b", "c"))) == []
+
+
+def test_a_detectors_overlapping_windows_count_most_in_their_middles():
+    model = eager(detect=True)
+    [[window]] = map(list, model.windows([Source(demo_waveforms()[0].numpy(), 16000)], DecodeOptions(mode="events")))
+    assert window.weights[len(window.moments) // 2] > 2 * window.weights[0] > 0

@@ -150,6 +150,15 @@ def test_a_window_model_does_not_vote_across_silence():
     assert found == [(6, 6.5, "dog"), (8.5, 9, "cat")]
 
 
+@pytest.mark.parametrize("seconds", [2, 12])
+def test_a_faint_sound_is_told_from_the_hiss_around_it(seconds):
+    assert heard_by_a_window_model(seconds, (1, 0.5, 0.01, "cat")) == [(1, 1.5, "cat")]
+
+
+def test_a_far_fainter_tail_is_no_part_of_the_event():
+    assert heard_by_a_window_model(5, (1, 0.5, 0.9, "cat"), (1.5, 2, 0.005, "cat")) == [(1, 1.5, "cat")]
+
+
 @pytest.mark.parametrize("seconds", [1, 12])
 def test_a_steady_sound_fills_its_recording(seconds):
     assert heard_by_a_window_model(seconds, (0, seconds, 0.5, "cat")) == [(0, seconds, "cat")]

@@ -9,6 +9,7 @@ from corpora import first_step, flat, tiny_corpus, tiny_trainer
 from torch.testing import assert_close
 
 from audiograph.datasets.corpus import Split
+from audiograph.models.classifier import window_logits
 from audiograph.runtime.errors import InputError
 from audiograph.training.examples import hold_out
 
@@ -138,3 +139,31 @@ def test_an_epoch_reports_the_mean_of_its_steps():
 def test_bfloat16_changes_the_loss_a_little():
     exact, mixed = (first_step(tiny_trainer(train__precision=kind))["loss"] for kind in ("float32", "bfloat16"))
     assert 0 < abs(mixed - exact) < 0.2 * exact
+
+
+def test_weighted_draws_are_shuffled():
+    order = tiny_trainer(train__balance=True, train__min_steps=10).batches(0).flatten()
+    assert (order.diff() < 0).sum() > 10
+
+
+def test_a_resumed_run_remembers_its_best_epoch():
+    first, resumed = (tiny_trainer(split=Split(np.arange(6), NONE, np.arange(6, 8))) for _ in range(2))
+    first.accuracy_on, resumed.accuracy_on = lambda items: 0.9, lambda items: 0.5
+    first.history.append(first.train_epoch(0) | first.measure(0))
+    first.save(Path("state"))
+    assert [record["validation_accuracy"] for record in fitted(resumed)] == [0.9, 0.5]
+    assert torch.equal(flat(resumed.model.parameters()), flat(first.model.parameters()))
+
+
+def test_a_batch_carries_its_augmented_targets_and_stale_edges():
+    trainer = tiny_trainer(augment__mix=1, augment__stale_edges=True)
+    torch.manual_seed(0)
+    (frames, edge_frames), targets, _ = trainer.examples.batch(torch.arange(4), augment=True)
+    assert (targets > 0).all() and not torch.allclose(trainer.model(frames, edge_frames)[0], trainer.model(frames)[0])
+
+
+def test_a_detector_is_held_out_on_the_scores_that_it_will_predict():
+    trainer = tiny_trainer(model__detect=True)
+    held = hold_out(trainer.model, trainer.examples, np.arange(2))
+    output = trainer.model(*trainer.examples.batch(torch.arange(2)).inputs)
+    assert_close(torch.from_numpy(held.logits), window_logits(output, False))

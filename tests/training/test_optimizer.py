@@ -6,6 +6,7 @@ import torch
 from corpora import first_step, flat, tiny_corpus, tiny_model, tiny_recipe, tiny_trainer
 from torch.testing import assert_close
 
+from audiograph.models.encoders.conv import ConvEncoder
 from audiograph.training.optimizer import Muon, Optimizers
 
 SHAPES = [(6, 10), (10, 6), (7, 7), (8, 3, 3, 2), (20, 2, 3)]
@@ -102,3 +103,16 @@ def test_a_restored_optimiser_takes_the_same_next_step():
         first_step(trainer)
     assert torch.equal(flat(restored.model.parameters()), flat(original.model.parameters()))
     assert all(weight.grad is None for weight in original.model.parameters())
+
+
+def test_a_pretrained_encoder_is_fine_tuned_by_adamw(monkeypatch):
+    name, wide = "frame_encoder.network.1.convolution.weight", {"encoder__channels": (16, 16)}
+    assert optimizers_for(**wide)[1][name][0] == "Muon"
+    monkeypatch.setattr(ConvEncoder, "comes_trained", True)
+    assert optimizers_for(**wide, train__lr=1, train__encoder_lr=0.25)[1][name][:2] == ("AdamW", 0.25)
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_muon_computes_large_matrices_in_the_precision_asked_for(precision):
+    muon = tiny_trainer(train__precision=precision).optimizers.parts[1]
+    assert muon.orthogonal([torch.eye(16, 1024)])[0].dtype == getattr(torch, precision)

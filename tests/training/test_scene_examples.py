@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 import soundfile
 import torch
-from corpora import CLEAN_SCENES, STEPS, tiny_corpus, tiny_trainer
+from corpora import CLEAN_SCENES, STEPS, tiny_corpus, tiny_recipe, tiny_trainer
 
 from audiograph.datasets.clips import Event
 from audiograph.datasets.corpus import Split, TimedWindow
 from audiograph.runtime.errors import InputError
+from audiograph.training.setup import prepare
 
 ALONE = CLEAN_SCENES | {"scenes__empty": 1, "scenes__recorded": 1}  # scenes that are a recorded background
 
@@ -148,3 +149,39 @@ def test_held_out_scenes_are_of_the_test_fold_and_the_same_for_every_model():
     assert np.array_equal(held[0].marks, held[1].marks) and not np.array_equal(held[0].scores, held[1].scores)
     assert (held[0].marks > 0).any((0, 1)).tolist() == [True, True, False]
     assert 0 <= held[0].scores.min() <= held[0].scores.max() <= 1 and held[0].step_seconds.tolist() == [0.1]
+
+
+def test_a_stretch_annotated_as_background_is_no_event():
+    corpus = with_background(tiny_corpus("abz", [window(events=[(0.2, 0.5, "Background")], complete=False)]))
+    trainer = detector_trainer(corpus, Split(np.arange(2), np.array([2])), augment__shift="none", **ALONE)
+    _, _, shares, marks = scenes_of(trainer, count=2)
+    assert drawn(marks[0, :6]) == ["??...?", "??...?", "??###?"] and shares[0].tolist() == [0, 0, 1]
+
+
+def test_levels_are_those_of_the_waveform_whatever_the_pitch():
+    trainer = detector_trainer(tiny_corpus())
+    tones = (torch.tensor([[300], [800], [1600]]) * torch.arange(8000) * 2 * torch.pi / 4000).sin()
+    levels = trainer.model.frontend(tones).mean(1) @ trainer.examples.acoustics.band_widths
+    assert levels.max() < 1.2 * levels.min()
+
+
+@pytest.mark.parametrize(
+    ("seconds", "times", "fill"),
+    [
+        (10, "7,7.5", "zeros"),
+        (8, "7.5,", "zeros"),
+        (1, "0.2,0.7", "zeros"),
+        pytest.param(1, "0.2,0.7", "repeat", marks=pytest.mark.xfail(strict=True, reason="the marks are not repeated")),
+    ],
+)
+def test_from_a_table_to_a_scene_the_marks_stay_on_the_sound(seconds, times, fill):
+    samples, onset = np.zeros(4000 * seconds), round(4000 * float(times.partition(",")[0]))
+    samples[onset : onset + 2000] = 0.5 * np.sin(np.arange(2000))
+    soundfile.write("timed.wav", samples, 4000)
+    soundfile.write("long.wav", 0.5 * np.sin(np.arange(20000) / 2), 4000)
+    Path("labels.csv").write_text(f"file,label,start,end\nlong.wav,b,,\ntimed.wav,a,{times}\n")
+    changes = ALONE | {"data__root": "labels.csv", "data__partial": True, "audio__fill": fill, "augment__shift": "none"}
+    corpus, _ = prepare(tiny_recipe(model__detect=True, **changes), None, torch.device("cpu"))
+    _, frames, _, marks = scenes_of(detector_trainer(corpus, **changes), count=2)
+    level = frames[0].sum(1).view(STEPS, -1).mean(1)
+    assert torch.equal(marks[0, :, 0] == 1, level > 0.5 * level.max())
