@@ -10,6 +10,7 @@ import pytest
 import torch
 from helpers import call, hiss, refusal, same_weights, write_audio
 
+import audiograph
 from audiograph.config.lookup import load_recipe
 from audiograph.datasets import cache
 from audiograph.evaluation import heldout, scenes
@@ -187,3 +188,13 @@ def test_an_unreadable_class_folder_is_named(tiny, monkeypatch):
 
     monkeypatch.setattr(os, "scandir", scandir)
     assert "knocks cannot be read (no permission)" in refusal("train", *tiny)
+
+
+def test_training_exports_a_model_that_predicts_alone(tiny):
+    assert call("train", *tiny, "folds=1", "final=true", "export=true").status == 0
+    export = FINAL.with_suffix(".onnx")
+    written = export.stat().st_mtime_ns
+    assert audiograph.load(FINAL, device="cpu").engine.name == "onnxruntime"
+    assert audiograph.load(export).spec == read_spec(FINAL)
+    call("train", *tiny, "folds=1", "final=true", "export=true")
+    assert export.stat().st_mtime_ns == written
