@@ -46,6 +46,8 @@ class ModelSpec(Section):
     def check(self) -> Self:
         if len(self.event_thresholds) not in (0, len(self.classes)):
             raise ValueError("there should be one event threshold for each class")
+        if self.backbone and self.backbone["config"]["model_type"] in ("identity", "conv"):
+            raise ValueError("a backbone is a pretrained network")  # or `check_size` would measure the wrong encoder
         return self
 
     def check_size(self) -> int:
