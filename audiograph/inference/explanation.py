@@ -79,6 +79,7 @@ def explain(
     channel: the channel to listen to, from 1; by default a mix of all.
     """
     selection = validate(Selection, {"start": start, "end": end, "channel": channel})
+    model, settings = model_of(predictor), predictor.audio
     source = as_source(audio, sample_rate, selection.channel)
     paths = [source.audio] if isinstance(source.audio, Path) else []
     try:
@@ -86,7 +87,6 @@ def explain(
         courses, events = along_time(predictor, source, window)
     except AudioError as error:
         raise AudioError(f"{paths[0] if paths else 'the array'} {error}") from None
-    model, settings = model_of(predictor), predictor.audio
     [scored] = predictor.score([window])
     graph, spans, levels = pool_window(predictor, window)
     temporal = model.temporal_edges(graph.mask)[0]

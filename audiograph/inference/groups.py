@@ -12,9 +12,11 @@ from audiograph.audio.windows import Window, read_windows
 from audiograph.graph.graph import Graph, coarsen
 from audiograph.inference.decision import ScoredWindow
 from audiograph.inference.events import SUSTAIN
+from audiograph.inference.exports import is_export
 from audiograph.inference.predictor import Audio, Predictor, as_source
 from audiograph.models.checkpoint import load_audio_checkpoint
 from audiograph.models.classifier import AudioClassifier
+from audiograph.runtime.errors import InputError
 from audiograph.runtime.jobs import batched
 
 FADE_SECONDS = 0.01
@@ -54,6 +56,8 @@ def window_groups(
 
 def model_of(predictor: Predictor) -> AudioClassifier:
     """An engine gives only scores, so the graph needs the model itself. It is kept as long as the predictor."""
+    if is_export(predictor.path):
+        raise InputError(f"{predictor.path} is an export, which hides its graph; explain needs the .safetensors file")
     if predictor not in MODELS:
         MODELS[predictor] = load_audio_checkpoint(predictor.path).for_inference()
     return MODELS[predictor]
