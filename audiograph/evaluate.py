@@ -53,10 +53,10 @@ class EvaluateOptions(Placement, UsesCheckpoint):
 
 
 def run(options: EvaluateOptions) -> int:
-    from audiograph.datasets.listing import clips_for_model, list_clips
+    from audiograph.datasets.listing import list_clips
     from audiograph.evaluation.clips import evaluate
     from audiograph.evaluation.recordings import EventEvaluation
-    from audiograph.evaluation.selection import annotated_classes, has_times, only_classes, recordings_to_score
+    from audiograph.evaluation.selection import annotated_classes, only_classes, select
     from audiograph.inference.decision import DecisionRule
     from audiograph.inference.predictor import Predictor
     from audiograph.reports.headlines import headlines
@@ -77,19 +77,9 @@ def run(options: EvaluateOptions) -> int:
         for name in OUTPUTS + CLIP_OUTPUTS * (options.mode != "events"):
             check_free(out / name, options.overwrite, inputs_of(data, listing, predictor.path))
 
-    by_event = options.mode == "events" or (options.mode is None and has_times(listing))
-    if by_event and not has_times(listing) and len(listing.recordings) < len(listing.clips):
-        raise InputError("mode=events needs times: annotation files, or a manifest with start and end")
     listing = only_classes(listing, options.classes, background)
-    clips = [] if options.mode == "events" else clips_for_model(listing, predictor.classes, options.folds)
+    clips, recordings = select(listing, predictor.classes, options.mode, options.folds, background)
     figures: dict[str, Any] = {"skipped": []}
-    try:
-        recordings = recordings_to_score(listing, predictor.classes, options.folds, background) if by_event else []
-    except InputError as error:  # such as folds that divide a recording, whose clips can still be scored
-        if options.mode == "events":
-            raise
-        say(f"only clips are scored, which is easier than finding events: {error}")
-        recordings = []
     if recordings:
         scored = annotated_classes(listing, DecisionRule(predictor.spec, decode))
         detection, skipped = EventEvaluation(predictor, decode, scored, options.collar).run(recordings)

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from audiograph.datasets.clips import Annotated, Event, Listing
+from audiograph.datasets.clips import Annotated, Clip, Event, Listing
 from audiograph.datasets.contents import counted, some
-from audiograph.datasets.listing import recordings_for_model
+from audiograph.datasets.listing import clips_for_model, recordings_for_model
 from audiograph.inference.decision import DecisionRule
 from audiograph.runtime.console import say
 from audiograph.runtime.errors import InputError
@@ -35,6 +35,29 @@ def only_classes(listing: Listing, wanted: Sequence[str] | None, background: str
         replace(each, events=kept(each.events), rejected=kept(each.rejected)) for each in listing.recordings
     )
     return Listing(clips, tuple(name for name in listing.classes if name_key(name) in keys), recordings)
+
+
+def select(
+    listing: Listing, classes: Sequence[str], mode: str | None, folds: Sequence[int] | None, background: str
+) -> tuple[list[Clip], list[Annotated]]:
+    """What to score by clip and by event. With no `mode`, timed labels are scored in each way that they allow."""
+    if mode == "events":
+        if not has_times(listing) and len(listing.recordings) < len(listing.clips):
+            raise InputError("mode=events needs times: annotation files, or a manifest with start and end")
+        return [], recordings_to_score(listing, classes, folds, background)
+    if mode == "clips" or not has_times(listing):
+        return clips_for_model(listing, classes, folds), []
+    try:
+        recordings = recordings_to_score(listing, classes, folds, background)
+    except InputError as error:  # such as folds that divide a recording
+        clips = clips_for_model(listing, classes, folds)
+        say(f"only clips are scored, which says little about finding events: {error}")
+        return clips, []
+    try:
+        return clips_for_model(listing, classes, folds), recordings
+    except InputError as error:  # such as clips of background, for which the model has no class
+        say(f"only events are scored: {error}")
+        return [], recordings
 
 
 def has_times(listing: Listing) -> bool:

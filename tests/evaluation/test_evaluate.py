@@ -78,7 +78,7 @@ def test_classes_that_nobody_marked_are_not_false_alarms_unless_asked_for(checkp
     detection = evaluated(checkpoint, "classes=siren,hum")[0]["detection"]
     assert (detection["false_alarms_per_hour"], [row["label"] for row in detection["false_alarms"]]) == (180, ["hum"])
     annotate([])
-    assert evaluated(checkpoint, "mode=events")[0]["detection"]["false_alarms_per_hour"] == 4 * 180
+    assert evaluated(checkpoint)[0]["detection"]["false_alarms_per_hour"] == 4 * 180
 
 
 def test_partial_annotation_cannot_give_a_perfect_precision(checkpoint, heard):
