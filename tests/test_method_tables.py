@@ -107,11 +107,9 @@ def test_the_probes_roll_whole_steps(patch_model):
     assert exact == {"none", "permute", "roll_ring", "roll_waveform"}
 
 
-@pytest.mark.xfail(strict=True, raises=AssertionError, reason="permuted nodes do not take their steps along")
 def test_permuting_is_an_exact_relabelling_with_learned_edges_too(patch_model):
     assert probed(patch_model(model__learned_layers=1, model__width=64))["permute"] < 1e-4
 
 
-@pytest.mark.xfail(strict=True, raises=RuntimeError, reason="positions are added to an input that DiffPool never reads")
 def test_the_position_probe_feeds_diffpool_what_learned_edges_give_it(patch_model):
     assert probed(patch_model(model__learned_layers=1, model__width=32))["position"] > 0

@@ -43,6 +43,7 @@ CONDITIONS = {
 class View(NamedTuple):
     graph: Graph
     assign_x: Tensor | None = None
+    steps: Tensor | None = None  # of its nodes, if they are out of the encoder's order
 
 
 class Trial(NamedTuple):
@@ -63,8 +64,9 @@ def with_position(model: AudioClassifier, graph: Graph) -> View:
     if model.graph_encoder.with_position:
         return View(graph)
     positions = position_features(graph.mask, model.frame_encoder.steps)
-    columns = torch.arange(graph.x.shape[2], device=positions.device) % positions.shape[2]
-    return View(graph, graph.x + positions[..., columns] * graph.x.std((1, 2), keepdim=True))
+    x = model.classify(graph).features[0] if model.graph_encoder.context else graph.x
+    columns = torch.arange(x.shape[2], device=positions.device) % positions.shape[2]
+    return View(graph, x + positions[..., columns] * x.std((1, 2), keepdim=True))
 
 
 def trials(model: AudioClassifier, waveform: Tensor) -> Iterator[Trial]:
@@ -79,9 +81,9 @@ def trials(model: AudioClassifier, waveform: Tensor) -> Iterator[Trial]:
     positioned = with_position(model, plain.graph)
     yield Trial("none", 0, plain, plain, unmoved)
 
-    order = torch.rand(batch, count, generator=torch.Generator().manual_seed(0)).argsort(1).to(waveform.device)
+    order = torch.randperm(count, generator=torch.Generator().manual_seed(0)).to(waveform.device).expand(batch, -1)
     permuted = plain.graph._replace(x=take_steps(nodes.x, order), adj=reorder(plain.graph.adj, order))
-    yield Trial("permute", 0, plain, View(permuted), order.argsort(1))
+    yield Trial("permute", 0, plain, View(permuted, steps=encoder.steps[order[0]]), order.argsort(1))
 
     def from_waveform(size: float, fill: Fill) -> View:
         offsets = unmoved.new_full((batch,), round(size * samples_per_step))

@@ -172,8 +172,6 @@ class ModelSettings(Section):
     def check(self) -> Self:
         if len(self.pool_size) not in (1, self.levels):
             raise ValueError(f"model.pool_size needs one value, or one for each of model.levels={self.levels}")
-        if (self.learned_layers or self.sequence_layers) and self.width % 4:
-            raise ValueError("model.width must be a multiple of 4 for learned edges, a GRU or attention")
         return self
 
 
@@ -306,9 +304,15 @@ class Recipe(Section):
 
     @model_validator(mode="after")
     def check(self) -> Self:
+        if self.data.kind == "tu" and self.model.sequence_layers:
+            raise ValueError("model.sequence_layers needs nodes in time order, and this recipe's data is graphs")
         if self.model.detect and (self.encoder.kind == "pretrained" or self.data.kind == "tu"):
             raise ValueError(
                 "a detector trains on scenes of mel power, so this encoder or data needs model.detect=false"
+            )
+        if self.model.detect and self.audio.fill == "repeat":
+            raise ValueError(
+                "a detector would find a short recording's events again in each repeat; use audio.fill=zeros"
             )
         if self.freezes_encoder and (self.train.init == "scratch" or not self.model.detect):
             raise ValueError("scenes.count needs model.detect=true and a train.init")

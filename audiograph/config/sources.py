@@ -21,8 +21,10 @@ class SourceSettings(Section):
 
 def by_source(keys: Any) -> Any:
     """`{"speech.weight": 2}` becomes `{"speech": {"weight": 2}}`."""
+    if not isinstance(keys, dict):
+        raise ValueError("should give each source a name, and below it that source's keys")
     nested: dict[str, Any] = {}
-    for key, value in keys.items() if isinstance(keys, dict) else ():
+    for key, value in keys.items():
         name, _, field = key.partition(".")
         if field == "root" and value in ("", "null"):
             value = None

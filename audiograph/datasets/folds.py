@@ -37,10 +37,10 @@ def grouped_splits(targets: np.ndarray, groups: Sequence[str], classes: Sequence
     such a one, there are no splits.
     """
     _, group_of = np.unique(groups, return_inverse=True)
-    members = np.zeros((group_of.max() + 1, len(classes)), np.float32)
-    np.add.at(members, group_of, targets)
+    members = np.zeros((group_of.max() + 1, len(classes) + 1), np.float32)
+    np.add.at(members, group_of, np.column_stack([targets, ~targets.any(1)]))  # negatives are spread like a class
     recordings = (members > 0).sum(0)
-    check_class_sizes(recordings, classes, 1, "usable clips")
+    check_class_sizes(recordings[:-1], classes, 1, "usable clips")
     testable = ~members[:, recordings == 1].any(1)
     fold_of_group = np.full(len(members), NEVER_TESTED)
     if testable.any():

@@ -116,6 +116,8 @@ def with_common_folds(parts: Sequence[Listing]) -> list[Clip]:
             if clip.fold is None and clip.group not in dealt:
                 dealt[clip.group] = groups_of_class[clip.labels]
                 groups_of_class[clip.labels] += 1
-            place = dealt[clip.group] if clip.fold is None else own.index(clip.fold)
+            place = (
+                dealt[clip.group] if clip.fold is None else (folds if set(own) <= set(folds) else own).index(clip.fold)
+            )
             clips.append(replace(clip, fold=folds[place % len(folds)]))
     return clips

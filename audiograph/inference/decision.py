@@ -93,9 +93,9 @@ class DecisionRule:
 
     def chosen(self, scores: np.ndarray, thresholds: np.ndarray | float | None = None) -> np.ndarray:
         """Which classes (C,) are heard: with one label per clip, the best of those that reach their threshold."""
-        reached = (scores >= (self.clip_thresholds if thresholds is None else thresholds)) & (scores > 0)
-        if self.spec.multi_label:
-            return reached
+        reached = (scores >= (self.clip_thresholds if thresholds is None else thresholds)) & (scores > 0) & self.wanted
+        if self.spec.multi_label:  # a detector finds background in every pause between events
+            return reached & self.is_event if self.spec.model.detect and (reached & self.is_event).any() else reached
         if not self.spec.independent:  # the scores share one chance, that any class is present
             reached &= (scores.sum() >= PRESENT) & (scores == scores.max())
         return reached & (np.arange(len(scores)) == (scores * reached).argmax())
@@ -116,12 +116,13 @@ class DecisionRule:
         best_rank, start = -1, None
         for window in windows:
             start = window.start if start is None else start
-            scores = window.scores * self.wanted
+            scores = window.scores
             if (rank := self.rank(scores)) > best_rank:
                 best_rank, peak, embedding = rank, np.zeros(len(scores)), np.zeros(len(window.embedding))
                 sums: dict[int, np.ndarray] = {}  # by leading class: the weighted scores, then the weight
             if rank == best_rank:
-                confidence, leader = float(scores.max()), int(scores.argmax()) * self.spec.model.detect
+                leader = int((scores * self.wanted).argmax())
+                confidence, leader = float(scores[leader]), leader * self.spec.model.detect
                 sums[leader] = sums.get(leader, 0) + confidence * np.append(scores, 1)
                 peak = np.maximum(peak, scores)
                 embedding += confidence * window.embedding
@@ -132,7 +133,7 @@ class DecisionRule:
         return ScoredWindow(start, window.end, merged, (embedding / (weight or 1)).astype(np.float32))
 
     def predict(self, window: ScoredWindow) -> Prediction:
-        scores = window.scores * self.wanted
+        scores = window.scores
         chosen = self.chosen(scores)
         order = np.lexsort((-scores, ~self.wanted, ~chosen))
         label = LABEL_SEPARATOR.join(self.classes[index] for index in order[chosen[order]])

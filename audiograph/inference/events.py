@@ -75,18 +75,6 @@ def timeline(windows: Iterable[ScoredWindow], step_seconds: float) -> Iterator[M
         yield settled(len(sums))
 
 
-def median_filtered(blocks: Iterable[Moments]) -> Iterator[Moments]:
-    """The median of each step and its two neighbours, which removes a lone spike or dip."""
-    times = scores = None
-    for block in blocks:
-        times = block.times if times is None else np.concatenate([times[-1:], block.times])
-        scores = np.concatenate([block.scores[:1] if scores is None else scores[-2:], block.scores])
-        before, here, after = scores[:-2], scores[1:-1], scores[2:]
-        yield Moments(times[:-1], np.clip(here, np.minimum(before, after), np.maximum(before, after)), block.end)
-    if times is not None and scores is not None:
-        yield Moments(times[-1:], scores[-1:], block.end)
-
-
 def find_events(
     blocks: Iterable[Moments], step_seconds: float, classes: Sequence[str], thresholds: np.ndarray, live: bool = False
 ) -> Iterator[Prediction]:
@@ -96,13 +84,13 @@ def find_events(
     """
     running: dict[int, Prediction] = {}
     closed: list[Prediction] = []
-    longest_gap = MAX_GAP_SECONDS - step_seconds / 2  # a gap must be shorter, by more than rounding
+    longest_gap = (np.ceil(MAX_GAP_SECONDS / step_seconds - 1e-6) - 0.5) * step_seconds  # between two whole steps
 
     def close(column: int) -> None:
         if (event := running.pop(column)).confidence >= thresholds[column]:
             closed.append(event)
 
-    for times, scores, end in median_filtered(blocks):
+    for times, scores, end in blocks:
         if not len(times):
             continue
         sustained = scores > SUSTAIN * thresholds
@@ -110,7 +98,7 @@ def find_events(
             columns, edges = np.diff(sustained, axis=0, prepend=False, append=False).T.nonzero()
             for column, (first, last) in zip(columns[::2].tolist(), edges.reshape(-1, 2).tolist(), strict=True):
                 start, peak = float(times[first]), float(scores[first:last, column].max())
-                if (earlier := running.get(column)) and start - earlier.end < max(longest_gap, step_seconds / 2):
+                if (earlier := running.get(column)) and start - earlier.end < longest_gap:
                     start, peak = earlier.start, max(peak, earlier.confidence)
                 elif earlier:
                     close(column)
@@ -118,7 +106,7 @@ def find_events(
                     start, min(float(times[last - 1]) + step_seconds, end), classes[column], peak
                 )
         for column, event in list(running.items()):
-            if times[-1] + step_seconds - event.end >= max(longest_gap, step_seconds / 2):
+            if times[-1] + step_seconds - event.end >= longest_gap:
                 close(column)
         if live or not running:
             yield from sorted(closed)

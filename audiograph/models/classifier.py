@@ -159,7 +159,7 @@ class AudioClassifier(Classifier):
         return Graph(nodes.x, adj, mask)
 
     def classify(self, graph: Graph, assign_x: Tensor | None = None, steps: Tensor | None = None) -> Output:
-        output = super().classify(graph, assign_x, self.frame_encoder.steps)
+        output = super().classify(graph, assign_x, self.frame_encoder.steps if steps is None else steps)
         if self.moment_head is None:
             return output
         logits = self.moment_head(output.features, [level.pooled.assignment for level in output.levels])

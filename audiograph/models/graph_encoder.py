@@ -13,6 +13,7 @@ from audiograph.graph.graph import Graph, Pooled
 from audiograph.graph.learned_edges import LearnedEdgeLayer
 from audiograph.models.poolings import POOLINGS, block_style
 from audiograph.models.sequence import SEQUENCE_LAYERS
+from audiograph.runtime.errors import InputError
 
 POSITION_HARMONICS = 4
 
@@ -39,6 +40,10 @@ class GraphEncoder(nn.Module):
         self.pools = nn.ModuleList()
         blocks = [GraphBlock(features, settings.width, settings.layers, style)]
         width = blocks[0].out_features
+        if width % 4 and (settings.learned_layers or settings.sequence_layers):
+            raise InputError(
+                f"learned edges, a GRU and attention need a multiple of 4 features, not {width}; see model.width"
+            )
         self.context = nn.ModuleList(LearnedEdgeLayer(width) for _ in range(settings.learned_layers))
         self.context.extend(SEQUENCE_LAYERS[settings.sequence](width) for _ in range(settings.sequence_layers))
         assign_features = (width if self.context else features) + 2 * POSITION_HARMONICS * self.with_position

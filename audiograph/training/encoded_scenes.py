@@ -10,7 +10,6 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor
 
-from audiograph.config.recipe import AugmentSettings
 from audiograph.models.checkpoint import save_tensors
 from audiograph.models.classifier import Nodes
 from audiograph.runtime.files import cache_folder, digest
@@ -19,9 +18,9 @@ from audiograph.training.scene_examples import SceneExamples
 
 
 class EncodedScenes(SceneExamples):
-    def draw_from(self, items: np.ndarray, rooms: Sequence[Path], augment: AugmentSettings) -> None:
-        super().draw_from(items, rooms, augment)
-        if hasattr(self, "encoded"):  # held-out scenes are mixed afresh
+    def draw_from(self, items: np.ndarray, rooms: Sequence[Path], training: bool) -> None:
+        super().draw_from(items, rooms, training)
+        if not training:  # held-out scenes are mixed afresh
             return
         recipe, encoder = self.recipe, self.model.frame_encoder.eval()
         weights = hashlib.sha256(save({name: part.cpu().contiguous() for name, part in encoder.state_dict().items()}))

@@ -53,7 +53,7 @@ class Trainer:
         settings = self.recipe.train
         self.examples = examples_for(corpus, model, recipe)
         if isinstance(self.examples, SceneExamples):
-            self.examples.draw_from(split.train, corpus.rooms_of(fold - 1)[0], recipe.augment)
+            self.examples.draw_from(split.train, corpus.rooms_of(fold - 1)[0], training=True)
         self.bfloat16 = uses_bfloat16(settings.precision, model.device)
         self.frozen = nn.Module()
         if isinstance(model, AudioClassifier) and settings.init != "scratch" and not settings.encoder_lr:

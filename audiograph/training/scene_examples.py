@@ -39,12 +39,14 @@ class SceneExamples(FrameExamples):
         geometry = encoder.stride, encoder.step_count, encoder.step_seconds
         self.acoustics = Acoustics(*geometry, widths / widths.mean(), noise, artefacts, None)
 
-    def draw_from(self, items: np.ndarray, rooms: Sequence[Path], augment: AugmentSettings) -> None:
+    def draw_from(self, items: np.ndarray, rooms: Sequence[Path], training: bool) -> None:
         """Take backgrounds from these items only, so that nothing passes between folds."""
         corpus = self.corpus
         plain = corpus.audible_examples_of(items[~corpus.targets[items][:, self.is_event].any(1)])
+        # A recording without a clip of its own is in no fold, and is only trained on.
+        own = {corpus.clips[item].source.audio for item in items}
         others = {corpus.clips[item].source.audio for item in np.setdiff1d(np.arange(len(corpus.clips)), items)}
-        timed = [window for window in corpus.timed if window.path not in others]
+        timed = [w for w in corpus.timed if w.path not in others and (training or w.path in own)]
         # Row 0 of the marks serves every plain background.
         marks = np.stack([self.marks_of(window) for window in [TimedWindow(0, Path(), (), (), True), *timed]])
         table = [(example, 0) for example in plain] + [(window.example, row) for row, window in enumerate(timed, 1)]
@@ -53,6 +55,7 @@ class SceneExamples(FrameExamples):
         self.backgrounds = torch.tensor(table, device=self.index_device)
         self.chances = torch.tensor(chances, device=self.index_device).cumsum(0)
         responses = torch.cat([self.response(path) for path in rooms]) if rooms else None
+        augment = self.recipe.augment if training else AugmentSettings()
         self.mixer = SceneMixer(self.recipe.scenes, augment, self.acoustics._replace(rooms=responses))
 
     def marks_of(self, window: TimedWindow) -> np.ndarray:
@@ -122,7 +125,7 @@ class SceneExamples(FrameExamples):
     @torch.no_grad()
     def hold_out(self, items: np.ndarray, rooms: Sequence[Path]) -> HeldOutScenes:
         """The model's moments on scenes from these items."""
-        self.draw_from(items, rooms, AugmentSettings())
+        self.draw_from(items, rooms, training=False)
         count, scores, marks = int(np.clip(2 * len(self.corpus.examples_of(items)), *HELD_OUT_SCENES)), [], []
         for scenes in self.seeded_scenes(items, count, seed=0):
             scores.append(self.model.eval()(scenes.frames).moments.sigmoid().half().cpu().numpy())

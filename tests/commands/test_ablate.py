@@ -21,7 +21,7 @@ ALWAYS_EXACT = {"none", "permute", "roll_ring"}
         ),
         ({"encoder__circular": True}, ALWAYS_EXACT | {"roll_waveform"}),
         ({}, ALWAYS_EXACT),
-        ({"model__assign_x": "position"}, {"none"}),
+        ({"model__assign_x": "position"}, {"none", "permute"}),
     ],
 )
 def test_the_exact_cases_are_exact_and_the_others_visibly_break(keys, exact):

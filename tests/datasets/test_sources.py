@@ -83,14 +83,12 @@ def test_the_first_given_folds_are_kept_and_the_rest_is_dealt_out_in_whole_group
     assert folds == [3, 3, 7, 7, 3, 3, 7, 7, 3, 7, 3, 7, 3, 7]
 
 
-@pytest.mark.xfail(strict=True, reason="folds are matched by their rank, not by their number")
 def test_a_source_that_lacks_a_fold_keeps_the_numbers_of_its_others():
     manifest("first", "file,label,fold", "a.wav,cat,1", "b.wav,dog,2", "c.wav,dog,3")
     manifest("second", "file,label,fold", "a.wav,cat,2", "b.wav,dog,3")
     assert [clip.fold for clip in material("{first: , second: }").listing.clips] == [1, 2, 3, 2, 3]
 
 
-@pytest.mark.xfail(strict=True, reason="a clip without labels adds nothing to its fold, so the next goes there too")
 def test_negatives_are_spread_over_made_folds():
     touch(*(f"{folder}/{index}.wav" for folder in ("pets/cat", "pets/dog", "other") for index in range(6)))
     clips, classes, _ = material("{pets: , other: {role: negatives}}").listing
@@ -118,7 +116,7 @@ def test_timed_events_follow_their_classes():
         ("{pets: {wieght: 2}}", r"sources\.pets\.wieght"),
         ("{pets: {role: negatives}}", "no source has labelled sounds"),
         ("{pets: , empty: {role: rooms}}", "source empty holds no audio files"),
-        pytest.param("[pets]", "sources", marks=pytest.mark.xfail(strict=True, reason="a list counts as no sources")),
+        ("[pets]", "sources"),
     ],
 )
 def test_unusable_sources(sources, cause):

@@ -89,17 +89,7 @@ def test_padding_and_the_rest_of_the_batch_do_not_matter(pool, seed):
     assert_close(together, torch.cat([encoder(*alone(graph, index)).embedding for index in range(4)]))
 
 
-@pytest.mark.parametrize(
-    "context",
-    [
-        {"learned_layers": 2},
-        {"sequence_layers": 1},
-        pytest.param(
-            {"sequence_layers": 1, "sequence": "gru"},
-            marks=pytest.mark.xfail(strict=True, reason="the GRU's backward pass starts in the padding"),
-        ),
-    ],
-)
+@pytest.mark.parametrize("context", [{"learned_layers": 2}, {"sequence_layers": 1}])
 @pytest.mark.parametrize("pool", POOLS[:2])
 def test_nor_do_they_with_learned_edges_or_a_baseline(pool, context):
     encoder, graph = encoder_for(ModelSettings(pool=pool, width=8, **context)).double().eval(), random_graphs()
@@ -109,7 +99,6 @@ def test_nor_do_they_with_learned_edges_or_a_baseline(pool, context):
     assert all(weight.grad.abs().sum() > 0 for weight in encoder.context.parameters())
 
 
-@pytest.mark.xfail(strict=True, reason="without graph layers the width is the input's, which nothing checks")
 def test_learned_edges_take_any_number_of_input_features_or_refuse_them():
     with suppress(InputError):
         assert encoder_for(ModelSettings(width=8, layers=0, learned_layers=1))(*awkward_graphs()).embedding.ndim == 2

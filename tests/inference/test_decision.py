@@ -92,7 +92,6 @@ def test_classes_finds_its_class_among_others_and_lists_no_other(spec):
     assert [*dict(clip(spec, [0.1, 0.8, 0], classes="dog,wood_owl", top_k=3).top)] == ["dog", "wood_owl"]
 
 
-@pytest.mark.xfail(strict=True, reason="the other classes are zeroed before the scores are summed and compared")
 def test_classes_only_filters_a_window_models_labels():
     scores = [0.3, 0.45, 0.25]
     assert [clip(WINDOW_MODEL, scores, classes=names).label for names in ("dog", "cat,wood_owl")] == ["dog", ""]
@@ -129,7 +128,6 @@ def test_several_labels_each_keep_their_best_window():
     assert (row.label, row.top) == ("dog;cat", (("dog", 0.9), ("cat", 0.7), ("wood_owl", 0.2)))
 
 
-@pytest.mark.xfail(strict=True, reason="any pause in a window makes the background class present")
 def test_background_is_no_label_beside_an_event():
     moments = torch.full((1, 20, 3), -6.0)
     moments[0, :10, 1] = moments[0, 10:, 2] = 6

@@ -4,21 +4,12 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from scipy.ndimage import median_filter
 
 from audiograph.audio.reading import Source
 from audiograph.audio.windows import read_windows
 from audiograph.config.recipe import AudioSettings
 from audiograph.inference.decision import ScoredWindow
-from audiograph.inference.events import (
-    CELL_SECONDS,
-    Moments,
-    find_events,
-    median_filtered,
-    spread_scores,
-    tapered,
-    timeline,
-)
+from audiograph.inference.events import CELL_SECONDS, Moments, find_events, spread_scores, tapered, timeline
 
 STEP, RATE, CLASSES = 0.1, 4000, ("cat", "dog")
 LEVELS = {".": 0, "-": 0.45, "+": 0.7, "#": 0.9}  # the threshold is 0.6
@@ -47,8 +38,8 @@ def decoded(blocks, step=STEP, threshold=0.6, **options):
         ("..##......++..", [(0.2, 0.4, 0.9), (1, 1.2, 0.7)]),
         ("..--++--------++--..", [(0.2, 1.8, 0.7)]),  # it carries on below the threshold
         ("..--------..", []),  # but must reach it somewhere
-        ("....#....", []),
-        ("..++#++..", [(0.2, 0.7, 0.7)]),
+        ("....#....", [(0.4, 0.5, 0.9)]),
+        ("..++#++..", [(0.2, 0.7, 0.9)]),
         ("#", [(0, 0.1, 0.9)]),
     ],
 )
@@ -78,14 +69,9 @@ def test_the_cutting_of_the_stream_does_not_matter(seed):
     for cuts in (range(1, len(scores)), np.unique(rng.integers(1, len(scores), 20))):
         assert decoded(blocks_of(scores, cuts, step), step) == whole
         assert sorted(decoded(blocks_of(scores, cuts, step), step, live=True)) == whole
-        filtered = np.concatenate([block.scores for block in median_filtered(blocks_of(scores, cuts))])
-        assert np.array_equal(filtered, median_filter(scores, (3, 1), mode="nearest"))
 
 
-@pytest.mark.parametrize(
-    "step",
-    [0.05, 0.1, pytest.param(0.04, marks=pytest.mark.xfail(strict=True, reason="the limit falls on a whole step"))],
-)
+@pytest.mark.parametrize("step", [0.05, 0.1, 0.04])
 def test_equal_pauses_are_treated_alike_wherever_they_are(step):
     for pause in range(2, 16):
         line = ("###" + "." * pause) * 40
@@ -164,6 +150,5 @@ def test_a_steady_sound_fills_its_recording(seconds):
     assert heard_by_a_window_model(seconds, (0, seconds, 0.5, "cat")) == [(0, seconds, "cat")]
 
 
-@pytest.mark.xfail(strict=True, reason="the median filter erases a sound that is loud in one cell alone")
 def test_a_window_model_reports_a_click_that_every_window_hears():
     assert heard_by_a_window_model(12, (6.01, 0.03, 0.5, "cat")) == [(6, 6.05, "cat")]

@@ -62,7 +62,6 @@ def test_an_annotated_recording_is_heard_only_in_the_folds_that_train_on_it():
         assert set(scenes_of(detector_trainer(corpus, corpus.splits[fold], fold, **ALONE))[0].tolist()) == {example}
 
 
-@pytest.mark.xfail(strict=True, reason="a recording with only rejected stretches has no clip, and so no fold")
 def test_a_recording_without_events_is_not_both_trained_and_tested_on():
     corpus = tiny_corpus("--ab", [window("rejected.wav", rejected=[(0.5, 1, "a")], complete=False)])
     sides = [detector_trainer(corpus, corpus.splits[fold], fold, **ALONE) for fold in (1, 2)]
@@ -165,22 +164,14 @@ def test_levels_are_those_of_the_waveform_whatever_the_pitch():
     assert levels.max() < 1.2 * levels.min()
 
 
-@pytest.mark.parametrize(
-    ("seconds", "times", "fill"),
-    [
-        (10, "7,7.5", "zeros"),
-        (8, "7.5,", "zeros"),
-        (1, "0.2,0.7", "zeros"),
-        pytest.param(1, "0.2,0.7", "repeat", marks=pytest.mark.xfail(strict=True, reason="the marks are not repeated")),
-    ],
-)
-def test_from_a_table_to_a_scene_the_marks_stay_on_the_sound(seconds, times, fill):
+@pytest.mark.parametrize(("seconds", "times"), [(10, "7,7.5"), (8, "7.5,"), (1, "0.2,0.7")])
+def test_from_a_table_to_a_scene_the_marks_stay_on_the_sound(seconds, times):
     samples, onset = np.zeros(4000 * seconds), round(4000 * float(times.partition(",")[0]))
     samples[onset : onset + 2000] = 0.5 * np.sin(np.arange(2000))
     soundfile.write("timed.wav", samples, 4000)
     soundfile.write("long.wav", 0.5 * np.sin(np.arange(20000) / 2), 4000)
     Path("labels.csv").write_text(f"file,label,start,end\nlong.wav,b,,\ntimed.wav,a,{times}\n")
-    changes = ALONE | {"data__root": "labels.csv", "data__partial": True, "audio__fill": fill, "augment__shift": "none"}
+    changes = ALONE | {"data__root": "labels.csv", "data__partial": True, "augment__shift": "none"}
     corpus, _ = prepare(tiny_recipe(model__detect=True, **changes), None, torch.device("cpu"))
     _, frames, _, marks = scenes_of(detector_trainer(corpus, **changes), count=2)
     level = frames[0].sum(1).view(STEPS, -1).mean(1)
