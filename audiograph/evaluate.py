@@ -54,10 +54,12 @@ class EvaluateOptions(Placement, UsesCheckpoint):
 
 def run(options: EvaluateOptions) -> int:
     from audiograph.datasets.listing import list_clips
+    from audiograph.datasets.seen import seen_clips
     from audiograph.evaluation.clips import evaluate
     from audiograph.evaluation.recordings import EventEvaluation
     from audiograph.evaluation.selection import annotated_classes, only_classes, select
     from audiograph.inference.decision import DecisionRule
+    from audiograph.inference.exports import is_export
     from audiograph.inference.predictor import Predictor
     from audiograph.reports.headlines import headlines
 
@@ -80,6 +82,9 @@ def run(options: EvaluateOptions) -> int:
     listing = only_classes(listing, options.classes, background)
     clips, recordings = select(listing, predictor.classes, options.mode, options.folds, background)
     figures: dict[str, Any] = {"skipped": []}
+    seen = 0 if is_export(predictor.path) else int(seen_clips(predictor.path, clips).sum())
+    if seen:
+        say(f"the model was trained on {seen} of these {len(clips)} clips, so the figures flatter it")
     if recordings:
         scored = annotated_classes(listing, DecisionRule(predictor.spec, decode))
         detection, skipped = EventEvaluation(predictor, decode, scored, options.collar).run(recordings)
@@ -89,6 +94,7 @@ def run(options: EvaluateOptions) -> int:
         by_clip, confusion, predictions = evaluate(predictor, clips, decode)
         figures |= by_clip | {"skipped": figures["skipped"] + by_clip["skipped"]}
 
+    figures["trained_on"] = seen
     if out is None:
         print(json.dumps(figures, indent=1), flush=True)
     else:

@@ -29,9 +29,8 @@ def run(options: TrainOptions) -> int:
     is_benchmark = options.data.kind in BENCHMARKS
 
     def draw(result: RunResult) -> None:
-        if result.confusion is not None:
-            shown = result.metrics | ({} if is_benchmark else {"accuracy": result.metrics["pooled_accuracy"]})
-            draw_scorecard(result.folder, "Cross-validation", shown, result.confusion, result.histories)
+        shown = result.metrics | ({} if is_benchmark else {"accuracy": result.metrics.get("pooled_accuracy")})
+        draw_scorecard(result.folder, "Cross-validation", shown, result.confusion, result.histories)
 
     with_final = options.folds is None if options.final is None else options.final
     result = cross_validate(options.part(Recipe), options, with_final, draw, options.export)

@@ -272,6 +272,8 @@ class TrainSettings(Section):
     """Starting weights: `scratch`, `shipped`, a checkpoint, or a run whose folds each start the same fold."""
     inherit: Annotated[Literal["all", "encoder"], AnyCase] = "all"
     """Which starting weights to take: all that fit, or the frame encoder's only."""
+    keep_classes: bool = False
+    """detect: keep the classes of the starting model, and add or correct those of the data."""
     precision: Annotated[Literal["auto", "float32", "bfloat16"], AnyCase] = "auto"
     """`auto` is mixed bfloat16 where the hardware has it."""
     compile: bool = False
@@ -297,7 +299,7 @@ class Recipe(Section):
     @property
     def freezes_encoder(self) -> bool:
         """All of it, so that its nodes can be stored."""
-        return self.scenes.count is not None
+        return self.scenes.count is not None or self.train.keep_classes
 
     def __hash__(self) -> int:
         return hash(self.model_dump_json())
@@ -315,5 +317,7 @@ class Recipe(Section):
                 "a detector would find a short recording's events again in each repeat; use audio.fill=zeros"
             )
         if self.freezes_encoder and (self.train.init == "scratch" or not self.model.detect):
-            raise ValueError("scenes.count needs model.detect=true and a train.init")
+            raise ValueError("scenes.count and train.keep_classes need model.detect=true and a train.init")
+        if self.scenes.count and self.train.keep_classes:
+            raise ValueError("scenes.count and train.keep_classes do not go together")
         return self

@@ -10,9 +10,12 @@ from audiograph.runtime.errors import InputError
 NEVER_TESTED = 0  # made folds count from 1
 
 
-def check_class_sizes(counts: np.ndarray, classes: Sequence[str], least: int, unit: str) -> None:
+def check_two_classes(classes: Sequence[str]) -> None:
     if len(classes) < 2:
         raise InputError(f"training needs at least two classes, and the data has only {', '.join(classes)}")
+
+
+def check_class_sizes(counts: np.ndarray, classes: Sequence[str], least: int, unit: str) -> None:
     if small := [f"{name} ({count})" for name, count in zip(classes, counts, strict=True) if count < least]:
         more = f" and {len(small) - 10} more" if len(small) > 10 else ""
         raise InputError(f"too small to split, with fewer than {least} {unit}: class {', '.join(small[:10])}{more}")
@@ -69,6 +72,7 @@ def stratify(members: np.ndarray, count: int) -> np.ndarray:
 
 def random_splits(targets: np.ndarray, classes: Sequence[str], count: int) -> dict[int, Split]:
     """`count` stratified 80/10/10 splits, each seeded by its number."""
+    check_two_classes(classes)
     check_class_sizes(targets.sum(0), classes, 3, "graphs")
     splits = {}
     for number in range(1, count + 1):

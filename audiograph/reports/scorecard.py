@@ -31,7 +31,7 @@ CURVES = {
 @styled()
 def confusion_figure(counts: np.ndarray, classes: Sequence[str]) -> bytes:
     """Without the classes that were neither true nor predicted."""
-    shown = np.flatnonzero(counts.sum(1) + counts.sum(0)[:-1]).tolist()
+    shown = np.flatnonzero(counts.sum(1) + counts[:, :-1].sum(0)).tolist()
     counts, classes = counts[np.ix_(shown, [*shown, -1])], [classes[index] for index in shown]
     side = min(12, 4 + 0.13 * len(classes))
     figure = Figure((side + 0.8, side))

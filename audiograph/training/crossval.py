@@ -44,12 +44,9 @@ def summarise(run: Path, recipe: Recipe, spec: ModelSpec, corpus: Corpus) -> Run
     held = {fold: HeldOut.load(folder.held_out) for fold, folder in folders.items()}
     histories = {fold: read_json(folder.history) for fold, folder in folders.items()}
     decisions = {fold: part.decisions(spec, corpus.targets) for fold, part in held.items()}
-    figures: dict[str, Any] = {
-        "accuracy": None,
-        "balanced_accuracy": None,
-        "clips": 0,
-        "untested": list(corpus.classes),
-    }
+    # A kept class has no clips here, so nothing is measured or chosen for it.
+    taught = [name for column, name in enumerate(corpus.classes) if corpus.targets[:, column].any()]
+    figures: dict[str, Any] = {"accuracy": None, "balanced_accuracy": None, "clips": 0, "untested": taught}
     confusion = None
     if decisions:
         everything = metrics.pooled(list(decisions.values()))
@@ -57,7 +54,7 @@ def summarise(run: Path, recipe: Recipe, spec: ModelSpec, corpus: Corpus) -> Run
         figures = metrics.summary(everything, corpus.classes)
         figures |= metrics.over_folds([part.accuracy for part in decisions.values()])
         figures["pooled_accuracy"] = everything.accuracy
-        figures["untested"] = [name for name, part in figures["classes"].items() if not part["clips"]]
+        figures["untested"] = [name for name in taught if not figures["classes"][name]["clips"]]
         figures["mistakes"] = metrics.worst_mistakes(everything, names, corpus.classes)
         confusion = metrics.confusion(everything)
     figures["calibration"], figures["skipped"] = calibrate(held, spec, corpus.targets), corpus.skipped
@@ -74,7 +71,11 @@ def summarise(run: Path, recipe: Recipe, spec: ModelSpec, corpus: Corpus) -> Run
         scenes = {fold: HeldOutScenes(**read_arrays(folder.scenes)) for fold, folder in folders.items()}
         if scenes := {fold: part for fold, part in scenes.items() if len(part.scores)}:
             figures["detection"] = detection_figures(scenes, spec, choose=recipe.thresholds.events is None)
-            learned["event_thresholds"] = tuple(figures["detection"]["thresholds"].values())
+            chosen = figures["detection"]["thresholds"]
+            chosen |= {
+                name: own for name, own in zip(spec.classes, spec.event_thresholds, strict=False) if name not in taught
+            }
+            learned["event_thresholds"] = tuple(chosen.values())
     if (final := FoldFolder(run, FINAL)).finished:
         calibrate_final(final, learned)
     write_json(run / "metrics.json", figures)

@@ -29,6 +29,7 @@ from audiograph.runtime.text import write_csv
 from audiograph.training.examples import hold_out
 from audiograph.training.loop import Trainer, seed_for
 from audiograph.training.ranks import current_ranks
+from audiograph.training.rehearsal import remember
 from audiograph.training.run_folder import FoldFolder, json_if_whole
 from audiograph.training.scene_examples import SceneExamples
 from audiograph.training.setup import AudioCorpus
@@ -83,9 +84,13 @@ def train_fold(job: FoldJob) -> None:
                 heard = None
                 if isinstance(corpus, AudioCorpus):
                     heard = with_inherited(corpus.fingerprints[trainer.split.train], job.recipe, job.fold)
-                save_checkpoint(
-                    trainer.model, job.recipe, folder.uncalibrated if folder.is_final else folder.model, heard
+                memory = (
+                    remember(trainer.examples, trainer.split.train)
+                    if isinstance(trainer.examples, SceneExamples)
+                    else None
                 )
+                path = folder.uncalibrated if folder.is_final else folder.model
+                save_checkpoint(trainer.model, job.recipe, path, heard, memory)
                 write_json(folder.history, history)
         if not trainer.ranks.leads:
             return

@@ -22,8 +22,10 @@ from audiograph.training.examples import Examples, FrameExamples, GraphExamples,
 from audiograph.training.objective import losses
 from audiograph.training.optimizer import Optimizers
 from audiograph.training.ranks import current_ranks
+from audiograph.training.rehearsal import RehearsalExamples
 from audiograph.training.replay import ReplayedStep, Step
 from audiograph.training.scene_examples import SceneExamples
+from audiograph.training.start import starting_weights
 
 SAVE_INTERVAL_SECONDS = 5
 CURVE_POINTS = 5
@@ -36,9 +38,11 @@ def seed_for(*parts: int) -> int:
     return int(np.random.SeedSequence([abs(part) for part in parts]).generate_state(1)[0])
 
 
-def examples_for(corpus: Corpus, model: Classifier, recipe: Recipe) -> Examples:
+def examples_for(corpus: Corpus, model: Classifier, recipe: Recipe, fold: int) -> Examples:
     if not isinstance(model, AudioClassifier):
         return GraphExamples(corpus, model.device)
+    if recipe.train.keep_classes and (start := starting_weights(recipe, fold)):
+        return RehearsalExamples(corpus, model, recipe, start)
     if recipe.scenes.count:
         return EncodedScenes(corpus, model, recipe)
     return (SceneExamples if recipe.model.detect else FrameExamples)(corpus, model, recipe)
@@ -51,7 +55,7 @@ class Trainer:
         self.model, self.corpus, self.split, self.fold = model, corpus, split, fold
         self.recipe, self.ranks = recipe, current_ranks()
         settings = self.recipe.train
-        self.examples = examples_for(corpus, model, recipe)
+        self.examples = examples_for(corpus, model, recipe, fold - 1)
         if isinstance(self.examples, SceneExamples):
             self.examples.draw_from(split.train, corpus.rooms_of(fold - 1)[0], training=True)
         self.bfloat16 = uses_bfloat16(settings.precision, model.device)

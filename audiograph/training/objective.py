@@ -25,7 +25,7 @@ def losses(
     settings = recipe.loss
     logits = output.logits
     if marks is not None:
-        present = torch.where(marks.amax(1) > 0, 1, marks.amin(1))
+        present = torch.where(marks.amax(1) > 0, marks.amax(1), marks.amin(1))
         # A scene with no known event is not known to be empty, unless all of it is marked.
         unsure = (present.amax(1, keepdim=True) <= 0) & (present.amin(1, keepdim=True) < 0)
         logits, targets = torch.where(unsure, logits.detach(), logits), present.clamp(min=0) if multi_label else targets

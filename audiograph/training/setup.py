@@ -13,7 +13,7 @@ from audiograph.config.recipe import Recipe
 from audiograph.datasets.cache import Entry, cached_frames
 from audiograph.datasets.clips import Clip
 from audiograph.datasets.corpus import Corpus, GraphStore, Split, target_matrix
-from audiograph.datasets.folds import choose_folds, given_splits, grouped_splits
+from audiograph.datasets.folds import check_two_classes, choose_folds, given_splits, grouped_splits
 from audiograph.datasets.listing import LAYOUTS, data_root
 from audiograph.datasets.sources import Material, list_material
 from audiograph.datasets.timed import timed_windows
@@ -25,6 +25,7 @@ from audiograph.runtime.console import say
 from audiograph.runtime.errors import InputError
 from audiograph.runtime.files import content_hash, digest
 from audiograph.training.band import check_band
+from audiograph.training.rehearsal import with_kept_classes
 from audiograph.training.start import initial_model, starting_weights
 
 
@@ -44,9 +45,11 @@ def prepare(
         spec.check_size()
         return corpus, spec
 
-    starting_weights(recipe)
+    start = starting_weights(recipe)
     material = list_material(recipe)
     listing = material.listing
+    if not recipe.train.keep_classes and all(clip.labels for clip in listing.clips):  # else there are negatives
+        check_two_classes(listing.classes)
     spec = ModelSpec.from_recipe(recipe, classes=listing.classes, backbone=describe_backbone(recipe))
     spec.check_size()
     if checks_band and recipe.data.kind not in ("esc50", "esc10"):
@@ -55,7 +58,8 @@ def prepare(
         events = () if recipe.thresholds.events is None else (recipe.thresholds.events,) * len(spec.classes)
         spec = spec.model_copy(update={"clip_threshold": recipe.thresholds.clips, "event_thresholds": events})
     corpus = audio_corpus(recipe, spec, material, folds, device)
-    return corpus, spec.model_copy(update={"multi_label": corpus.multi_label})
+    spec = spec.model_copy(update={"multi_label": corpus.multi_label})
+    return with_kept_classes(corpus, spec, start) if start and recipe.train.keep_classes else (corpus, spec)
 
 
 def inputs_digest(recipe: Recipe, corpus: Corpus) -> str:

@@ -1,9 +1,11 @@
 """The model that training starts from, and what it has already heard."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from torch import Tensor
 
 from audiograph.config.keys import flatten
 from audiograph.config.recipe import Recipe
@@ -13,6 +15,7 @@ from audiograph.models.checkpoint import amend_checkpoint, named_for, read_weigh
 from audiograph.models.classifier import AudioClassifier, Classifier, build
 from audiograph.models.spec import ModelSpec, checkpoint_path, read_spec
 from audiograph.runtime.errors import InputError
+from audiograph.runtime.text import name_key
 from audiograph.training.run_folder import FINAL, FoldFolder, is_run
 
 FREE_WHEN_FINE_TUNING = {"audio.window", "audio.fill", "encoder.circular"}
@@ -26,7 +29,7 @@ def starting_weights(recipe: Recipe, fold: int | None = None) -> Path | None:
     path = checkpoint_path(None if init == "shipped" else Path(init).expanduser())
     if is_run(path):  # without a fold, any of its models will do
         path = FoldFolder(path, fold).model if fold else min(path.glob("*/model.safetensors"), default=path)
-    sections = {"audio", "encoder"}
+    sections: Any = {"audio": True, "encoder": True, "model": {"width"} if recipe.freezes_encoder else set()}
     theirs = flatten(read_spec(path).model_dump(include=sections))
     for key, ours in flatten(recipe.model_dump(include=sections)).items():
         if ours != theirs[key] and key not in FREE_WHEN_FINE_TUNING:
@@ -41,15 +44,41 @@ def initial_model(spec: ModelSpec, recipe: Recipe, fold: int | None = None) -> C
     model = build(spec)
     if path := starting_weights(recipe, fold):
         own, per_class = model.state_dict(), model.class_layers()
+        weights, old = named_for(model, read_weights(path)), read_spec(path)
         fitting = {
             name: weight
-            for name, weight in named_for(model, read_weights(path)).items()
+            for name, weight in weights.items()
             if name in own and own[name].shape == weight.shape and name.rpartition(".")[0] not in per_class
         }
+        if recipe.train.inherit == "encoder":
+            fitting = {
+                name: weight for name, weight in fitting.items() if name.startswith(("frontend.", "frame_encoder."))
+            }
+        elif old.model.detect and spec.model.detect:
+            fitting |= rows_of_known_classes(own, weights, per_class, spec.classes, old.classes)
         model.load_state_dict(fitting, strict=False)
     elif isinstance(model, AudioClassifier):
         model.frame_encoder.fetch_weights(model.frontend)
     return model
+
+
+def rows_of_known_classes(
+    own: Mapping[str, Tensor],
+    start: Mapping[str, Tensor],
+    layers: Iterable[str],
+    classes: Sequence[str],
+    known: Sequence[str],
+) -> dict[str, Tensor]:
+    """The output layers, in which each class that the starting model knows by name begins where that left off."""
+    place = {name_key(name): row for row, name in enumerate(known)}
+    pairs = [(row, place[name_key(name)]) for row, name in enumerate(classes) if name_key(name) in place]
+    found = {}
+    for name in (f"{layer}.{part}" for layer in layers for part in ("weight", "bias")):
+        if own[name].shape[1:] == start[name].shape[1:]:
+            found[name] = own[name].clone()
+            for row, old_row in pairs:
+                found[name][row] = start[name][old_row]
+    return found
 
 
 def input_files(recipes: Sequence[Recipe]) -> list[Path]:
