@@ -20,7 +20,8 @@ def run(options: PredictOptions) -> int:
     decoding = options.part(DecodeOptions)
     found = None if options.input == PIPE else list_input(options.input)
     small_job = found is None or found.is_small()
-    predictor = Predictor(options.checkpoint, options.device, options.batch_size, options.workers, small_job=small_job)
+    device = "cpu" if options.cluster else options.device  # with a cluster, this process scores nothing
+    predictor = Predictor(options.checkpoint, device, options.batch_size, options.workers, small_job=small_job)
     job: Job = FolderJob(predictor, decoding, options, found) if found else LiveJob(predictor, decoding, options)
     status = job.run()
     if options.summary and job.tally.recordings:

@@ -190,8 +190,9 @@ class FolderJob(Job):
             return
         size = min(FILES_PER_CLUSTER_JOB, len(files) // FILES_PER_CLUSTER_JOB + 1)
         jobs = list(batched((self.root / file for file in files), size))
-        work = partial(predict_remotely, self.predictor.path.absolute(), self.job.device, self.options)
-        for results in run_jobs(work, jobs, 1, self.job.cluster):
+        device, threads = self.job.device, self.job.workers or 1
+        work = partial(predict_remotely, self.predictor.path.absolute(), device, threads, self.options)
+        for results in run_jobs(work, jobs, 1, self.job.cluster, device, threads):
             yield from map(replay, results)
 
     def reachable(self) -> set[str]:
@@ -235,9 +236,10 @@ def version_of(path: Path) -> str:
 
 
 def predict_remotely(
-    checkpoint: Path, device: str, options: DecodeOptions, paths: list[Path]
+    checkpoint: Path, device: str, threads: int, options: DecodeOptions, paths: list[Path]
 ) -> list[list[Prediction] | AudioError]:
-    return [rows for _, rows in Predictor(checkpoint, device).predict_many(paths, **options.model_dump())]
+    predictor = Predictor(checkpoint, device, workers=threads)
+    return [rows for _, rows in predictor.predict_many(paths, **options.model_dump())]
 
 
 def replay(result: list[Prediction] | AudioError) -> Iterator[Prediction]:

@@ -12,7 +12,8 @@ from helpers import call, refusal
 
 import audiograph
 from audiograph.datasets.demo import synthesise
-from audiograph.inference import engines
+from audiograph.inference import engines, folder_job
+from audiograph.inference.decision import Prediction
 from audiograph.inference.predictor import Predictor
 from audiograph.models import device
 from audiograph.models.spec import checkpoint_path, read_metadata
@@ -114,3 +115,15 @@ def test_a_model_explains_itself(checkpoint, demo):
 def test_a_model_searches_a_folder(checkpoint, demo):
     hits = audiograph.load(checkpoint).search(synthesise("siren", 99), demo / "new", 16000, top=2)
     assert sorted(hit.file for hit in hits) == ["siren_1.wav", "siren_2.wav"]
+
+
+def test_a_cluster_is_asked_for_the_device_that_the_driver_may_lack(demo, monkeypatch):
+    asked = []
+
+    def run_jobs(work, jobs, workers, cluster, device, threads):
+        asked.append((device, threads))
+        return ([[Prediction(0, 1, "", 0)] for _ in job] for job in jobs)
+
+    monkeypatch.setattr(folder_job, "run_jobs", run_jobs)
+    assert len(call("predict", f"input={demo / 'new'}", "cluster=auto", "device=cuda").rows) == 10
+    assert asked == [("cuda", 1)]
