@@ -13,7 +13,11 @@ import pytest
 from helpers import call, hiss, read_csv, refusal, spawn, wait_for, write_audio
 
 import audiograph
+from audiograph.audio.reading import Source
 from audiograph.datasets.demo import synthesise
+from audiograph.inference.decision import DecodeOptions
+from audiograph.inference.events import timeline
+from audiograph.inference.settling import settled_early
 
 RATE = 16000
 
@@ -76,6 +80,15 @@ def test_moments_cover_a_recording_of_any_length_once(model, seconds, hop):
     times, scores, end = model.moments(np.resize(synthesise("hum", 99), round(seconds * RATE)), RATE, hop=hop)
     assert times == pytest.approx(np.arange(len(times)) * model.step_seconds) and end == pytest.approx(seconds)
     assert abs(len(times) * model.step_seconds - seconds) <= model.step_seconds and np.isfinite(scores).all()
+
+
+@pytest.mark.parametrize("seconds", [2.3, 3.57, 5])
+def test_moments_that_are_final_early_are_those_of_a_file(model, seconds):
+    samples = scene(0)[-round(seconds * RATE) :]
+    windows = model.follow(Source(samples, RATE), DecodeOptions(mode="events"))
+    blocks = timeline(settled_early(windows, model.event_hop, model.step_seconds), model.step_seconds)
+    live = np.concatenate([block.scores for block in blocks])
+    np.testing.assert_allclose(live, model.moments(samples, RATE).scores, atol=1e-5)
 
 
 @pytest.mark.parametrize("failure", [KeyboardInterrupt, ConnectionError])
