@@ -38,5 +38,4 @@ thresholds:
   clips: 0.3
   events: 0.7
 train:
-  epochs: 200
-  batch_size: 128
+  epochs: 100
