@@ -1,19 +1,12 @@
 """Find the stretches of recordings that sound most like one or more examples."""
 
+import os
 import sys
 from itertools import chain
-from typing import Annotated
 
-from pydantic import Field
-
-from audiograph.audio.reading import Source
 from audiograph.cli.command import UsesCheckpoint, execute
-from audiograph.config.fields import Channel, Location
+from audiograph.config.fields import Channel, Count, Location
 from audiograph.config.running import Placement
-from audiograph.inference.exports import export_beside
-from audiograph.inference.predictor import Predictor
-from audiograph.inference.ranking import Hit
-from audiograph.inference.search import MAX_HITS, SearchIndex, query_files
 from audiograph.runtime.console import say
 from audiograph.runtime.errors import InputError
 from audiograph.runtime.files import check_free
@@ -29,13 +22,21 @@ class SearchOptions(UsesCheckpoint, Placement):
     """A recording, or a folder to search."""
     out: Location | None = None
     """Result file (default: standard output)."""
-    top: Annotated[int, Field(ge=1, le=MAX_HITS)] = 100
+    top: Count = 100
     """Hits to list."""
     channel: Channel | None = None
     """Channel of the input to listen to, from 1 (default: a mix of all)."""
 
 
 def run(options: SearchOptions) -> int:
+    # Read as numpy loads. The products are small, so more threads would only wait for each other.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    from audiograph.audio.reading import Source
+    from audiograph.inference.exports import export_beside
+    from audiograph.inference.predictor import Predictor
+    from audiograph.inference.ranking import Hit
+    from audiograph.inference.search import SearchIndex, query_files
+
     queries = query_files(options.query)
     predictor = Predictor(options.checkpoint, options.device, workers=options.workers, outputs=["nodes"])
     index = SearchIndex(predictor, options.input, options.channel)
