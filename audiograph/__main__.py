@@ -8,7 +8,7 @@ from audiograph.cli.command import execute
 from audiograph.runtime.console import say
 from audiograph.runtime.errors import did_you_mean
 
-COMMANDS = ("train", "predict", "search", "evaluate", "ablate", "explain", "export")
+COMMANDS = ("train", "predict", "search", "review", "evaluate", "ablate", "explain", "export")
 
 
 def main() -> int:
