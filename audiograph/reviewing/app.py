@@ -187,9 +187,7 @@ class Review:
 
     def groups(self) -> Json:
         with self.recording(stretch := asked(Stretch)) as path:
-            found = self.opinions.groups(path, stretch.start, stretch.end)
-        groups = [{"stretches": each.stretches.tolist(), "label": each.label} for each in found]
-        return {"groups": groups}
+            return {"groups": self.opinions.groups(path, stretch.start, stretch.end)}
 
     def search(self) -> Json:
         with self.recording(query := asked(Labelled)) as path:
