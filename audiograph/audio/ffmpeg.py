@@ -73,7 +73,7 @@ class Decoder:
     def __init__(self, cursor: Cursor, options: dict[str, str]) -> None:
         self.cursor, self.feed = cursor, Feed(cursor)
         with self.feed.raising():
-            self.container = av.open(self.feed, "r", container_options=OPTIONS | options, metadata_errors="ignore")
+            self.container = av.open(self.feed, "r", container_options=OPTIONS | options)
         streams = [stream for stream in self.container.streams.audio if stream.codec_context]
         if not streams:
             raise AudioError("has an unknown audio codec" if self.container.streams.audio else "has no audio stream")

@@ -24,15 +24,13 @@ def written(samples, format="WAV", subtype=None, rate=RATE, **options):
     return file.getvalue()
 
 
-def encoded(samples, format, codec, rate=RATE, options=None, bit_rate=None, title=None, gap_at=None):
+def encoded(samples, format, codec, rate=RATE, options=None, title=None, gap_at=None):
     file, channels = io.BytesIO(), np.ascontiguousarray(np.atleast_2d(samples.T))
     layout = "mono" if len(channels) == 1 else "stereo"
     with av.open(file, "w", format=format, options=options or {}) as container:
         if title:
             container.metadata["title"] = title
         stream = container.add_stream(codec, rate=rate, layout=layout)
-        if bit_rate:
-            stream.bit_rate = bit_rate
         frame = av.AudioFrame.from_ndarray(channels, format="fltp", layout=layout)
         frame.sample_rate, frame.pts = rate, 0
         for packet in stream.encode(frame) + stream.encode(None):

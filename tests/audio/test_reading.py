@@ -31,7 +31,7 @@ FORMATS = {
     "ogg": lambda x: written(x, "OGG"),
     "opus": lambda x: written(x, "OGG", "OPUS"),
     "flac.ogg": lambda x: encoded(x, "ogg", "flac"),
-    "mp3": lambda x: encoded(x, "mp3", "mp3", bit_rate=32000),
+    "mp3": lambda x: written(x, "MP3", bitrate_mode="CONSTANT", compression_level=0.5),
     "m4a": lambda x: encoded(x, "ipod", "aac"),
     "aac": lambda x: encoded(x, "adts", "aac"),
     "alac.caf": lambda x: encoded(x, "caf", "alac"),
