@@ -33,7 +33,7 @@ class FactoredSpectrogram(nn.Module):
         self.register_buffer("second", torch.cat(rows, dim=1).float())  # (K1, 2·N2, 2·N2)
         folded = torch.minimum(bins, size - bins)
         weights = plain.bank[folded] / folded.flatten().bincount()[folded][..., None]  # some bins appear twice
-        self.register_buffer("bank", torch.cat([weights, weights], dim=1).flatten(0, 1).T.contiguous())
+        self.register_buffer("bank", weights.flatten(0, 1))
 
     def forward(self, waveform: Tensor) -> Tensor:
         fft, hop, batch = self.plain.fft, self.plain.hop, waveform.shape[0]
@@ -44,4 +44,5 @@ class FactoredSpectrogram(nn.Module):
         frames = torch.cat([hops[:, : min(hop, fft - span * hop), span : span + count] for span in range(spans)], dim=1)
         tapered = (frames * self.plain.taper[:, None]).reshape(batch, self.first.shape[1], -1)
         spectrum = self.second @ (self.first @ tapered).reshape(batch, *self.second.shape[:2], count)
-        return (self.bank @ (spectrum * spectrum).flatten(1, 2)).mT
+        power = (spectrum * spectrum).reshape(-1, 2, spectrum.shape[2] // 2 * count).sum(1)
+        return power.reshape(batch, -1, count).mT @ self.bank
