@@ -18,10 +18,12 @@ def ambience(like: Tensor, noise: Tensor, smoothness: Tensor) -> Tensor:
     height = steps_of(like, 2) / bands
     colour = decibels(-uniform(like, -5, 45).clamp(min=0) * height.pow(uniform(like, 0.3, 1))) * equaliser(like, 4)
     roughness = uniform(like, 0, 1) * (1 - smoothness)
-    swell = torch.zeros_like(like)
+    along_time, along_bands = [], []  # bilinear interpolation of every grid, summed in one product
     for grid, depth_db in (((4, 3), 5), ((20, 8), 5), ((60, 24), 4)):
-        knots = torch.randn(batch, 1, *grid, device=like.device) * (depth_db * roughness)[..., None, None]
-        swell += interpolate(knots, (frames, bands), mode="bilinear")[:, 0]
+        knots = torch.randn(batch, *grid, device=like.device) * (depth_db * roughness)[..., None]
+        along_bands.append(interpolate(knots, bands, mode="linear"))
+        along_time.append(interpolate(torch.eye(grid[0], device=like.device)[None], frames, mode="linear")[0])
+    swell = torch.cat(along_time).T @ torch.cat(along_bands, dim=1)
     whine = 1 + 30 * chance(like, 0.03, bands) * uniform(like, 0, 1, bands) * chance(like, 0.3)
     return pick(noise, batch) * decibels(swell) * (colour * whine)[:, None]
 

@@ -63,6 +63,11 @@ def chance(like: Tensor, share: float, columns: int = 1) -> Tensor:
     return torch.rand(len(like), columns, device=like.device) < share
 
 
+def either(first_chosen: Tensor, first: Tensor, second: Tensor) -> Tensor:
+    """Whole clips, by `first_chosen` (B, 1). On a CPU this is faster than `where`, and as exact."""
+    return second.lerp(first, first_chosen[..., None].to(first.dtype))
+
+
 def pick(bank: Tensor, count: int) -> Tensor:
     return bank.index_select(0, torch.randint(len(bank), (count,), device=bank.device))
 

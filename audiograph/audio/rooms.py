@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from audiograph.audio.augment import chance, decibels, pick, steps_of, uniform
+from audiograph.audio.augment import chance, decibels, either, pick, steps_of, uniform
 
 DIRECT_FRAMES = 2  # what arrives within them counts as direct sound
 SHORTEST_SECONDS, LONGEST_SECONDS = 0.15, 4  # of a synthetic tail's fall by 60 dB
@@ -24,11 +24,12 @@ def reverberate(power: Tensor, share: float, frame_seconds: float, noise: Tensor
     length = uniform(power, math.log(SHORTEST_SECONDS), math.log(LONGEST_SECONDS)).exp()
     decay = 60 / length * (uniform(power, -0.3, 1.5) * (height - 0.4)).exp()  # dB per second; high bands die sooner
     decay = decay * (torch.randn_like(decay) * uniform(power, 0, 0.4)).exp()  # and some bands ring
-    tail = decibels(-(seconds * decay[:, None]).clamp(max=120))
+    fall_db = (seconds * -decay[:, None]).clamp(min=-120)
+    tail = decibels(fall_db)
     if measured is not None:  # most are halls, so more than half are damped down towards rooms
-        damped = pick(measured, len(power)) * tail.pow(uniform(power, -0.5, 0.7).clamp(min=0)[..., None])
-        tail = torch.where(chance(power, MEASURED_SHARE)[..., None], damped, tail)
-    tail = tail * (steps_of(power, 1) >= DIRECT_FRAMES)[:, None]
+        damped = pick(measured, len(power)) * decibels(fall_db * uniform(power, -0.5, 0.7).clamp(min=0)[..., None])
+        tail = either(chance(power, MEASURED_SHARE), damped, tail)
+    tail[:, :DIRECT_FRAMES] = 0
     in_room = chance(power, share)
     level = in_room * decibels(-uniform(power, *DIRECT_TO_REVERBERANT_DB)) / tail.sum(1).mean(1, keepdim=True)
     spectra = torch.fft.rfft(power, dim=1) * torch.fft.rfft(tail, dim=1)

@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import max_pool1d, pad
+from torch.nn.functional import embedding_bag, max_pool1d, pad
 
 from audiograph.audio.ambience import ambience
 from audiograph.audio.augment import (
     chance,
     change_speed,
     decibels,
+    either,
     low_pass,
     mask,
     pick,
@@ -91,9 +92,7 @@ class SceneMixer(NamedTuple):
             shares = shares + own_marks.clamp(min=0).mean(1).sqrt()
         # Alone, synthetic noise stays nearly steady: swelling noise is what wind and waves sound like.
         synthetic = ambience(power, acoustics.noise, 0.7 * empty)
-        synthetic = torch.where(
-            chance(power, ARTEFACT_SHARE)[..., None], pick(acoustics.artefacts, len(power)), synthetic
-        )
+        synthetic = either(chance(power, ARTEFACT_SHARE), pick(acoustics.artefacts, len(power)), synthetic)
         is_floor = recorded | ~wanted
         below_db = torch.where(is_floor, uniform(power, *FLOOR_BELOW_DB), below_db)
         power = self.laid_under(power, synthetic, level * (~is_floor | chance(power, 0.5)), below_db)
@@ -101,15 +100,15 @@ class SceneMixer(NamedTuple):
         power = through_microphone(power, settings.microphones) if settings.microphones else power
         power = low_pass(power, augment.low_pass) if augment.low_pass else power
         if augment.time_mask or augment.mel_mask:
-            power = torch.where(chance(power, 0.5)[..., None], mask(power, augment.time_mask, augment.mel_mask), power)
+            power = either(chance(power, 0.5), mask(power, augment.time_mask, augment.mel_mask), power)
         return Scenes(power, shares / shares.sum(1, keepdim=True).clamp(min=TINY), marks)
 
     def foreground(self, clips: Tensor, labels: Tensor, occupied: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The sum of each scene's sounds, their marks, and each class's amplitude."""
         settings, batch, slots = self.settings, len(clips), len(self.settings.sounds)
-        clips, labels = (torch.cat([part.roll(slot, 0) for slot in range(slots)]) for part in (clips, labels))
+        sources = torch.cat([steps_of(clips, 0).roll(slot) for slot in range(slots)])  # the clip in each slot
+        labels, envelope = labels[sources], (clips @ self.acoustics.band_widths)[sources]  # (slots·B, C), (slots·B, T)
         present = torch.cat([occupied & chance(occupied, share) for share in settings.sounds])
-        envelope = clips @ self.acoustics.band_widths  # (slots·B, T)
         gate = self.crop_gate(envelope)
         kind = self.augment.shift
         time_shift = TimeShift(
@@ -118,9 +117,12 @@ class SceneMixer(NamedTuple):
         gate, offsets = time_shift(gate)
         loudness = self.by_step(shift(envelope, offsets) * gate)
         peak = loudness.amax(1, keepdim=True)
-        quieter_db = uniform(clips, 0, settings.spread_db) * (steps_of(clips, 0) >= batch)[:, None]
+        quieter_db = uniform(envelope, 0, settings.spread_db) * (steps_of(envelope, 0) >= batch)[:, None]
         gain = (present & (peak > TINY)) * decibels(-quieter_db) / peak.clamp(min=TINY)
-        power = (shift(clips, offsets) * (gate * gain)[..., None]).unflatten(0, (slots, batch)).sum(0)
+        # Each frame of a scene is a weighted sum of one frame per slot, which one lookup gives without copies.
+        rows = shift(sources[:, None] * clips.shape[1] + steps_of(clips, 1), offsets)
+        rows, weights = (part.view(slots, -1).T for part in (rows, gate * gain))
+        power = embedding_bag(rows, clips.flatten(0, 1), mode="sum", per_sample_weights=weights).view_as(clips)
 
         active = loudness * gain > decibels(-ACTIVE_WITHIN_DB - quieter_db)
         # The floor of a clip with loud peaks may be the sound itself, or only the noise that it was recorded in.
