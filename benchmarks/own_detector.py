@@ -2,7 +2,8 @@
 
 python benchmarks/own_detector.py DATA_FOLDER EVERYDAY_RUN SCRATCH_FOLDER [key=value ...]
 
-Each fold starts from the same fold of the everyday run, so nothing in its test recordings was trained on.
+Training starts from fold 1 of the everyday run. That has heard none of these kitchen classes or street noises, so every
+fold of them is a test; of ESC-50, only fold 1 is.
 """
 
 import subprocess
@@ -10,16 +11,18 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import soundfile
 from everyday import OFFICE, UNKNOWN
-from held_out import fold_model, samples_of
+from held_out import RATE, fold_model, samples_of
 from measuring import record
 from mixing import event_f1, over_folds, sequence
 
+import audiograph
 from audiograph.config.data import DataSettings
 from audiograph.datasets.listing import list_clips
 from audiograph.runtime.text import write_csv
 
-STREET_NOISE = ("air_conditioner", "children_playing", "engine_idling")
+STREET_NOISE = ("air_conditioner", "children_playing")
 
 
 def clips_of(data, name, classes):
@@ -27,10 +30,14 @@ def clips_of(data, name, classes):
     return [clip for clip in list_clips(DataSettings(root=data / name, kind=kind)).clips if clip.labels[0] in classes]
 
 
+def run_train(root, out, *keys):
+    keys = ["recipe=folder", f"data.root={root}", f"out={out}", *keys]
+    subprocess.run([sys.executable, "-m", "audiograph.train", *keys], check=True)
+
+
 def train(rows, out, *keys):
     write_csv(out.with_suffix(".csv"), [("file", "label", "fold"), *rows])
-    keys = ["recipe=folder", f"data.root={out.with_suffix('.csv')}", "final=false", f"out={out}", *keys]
-    subprocess.run([sys.executable, "-m", "audiograph.train", *keys], check=True)
+    run_train(out.with_suffix(".csv"), out, "final=false", *keys)
     return sorted(int(path.name[4:]) for path in out.glob("fold*"))
 
 
@@ -43,12 +50,37 @@ def measure(model, clips, noise, fold, **options):
     }
 
 
+def from_five_examples(label, data, noise, folder, keys):
+    """Five clips of fold 2 and three long files of street noise. Folds 1 and 5 are the test."""
+    kitchen, rng = clips_of(data, "kitchen20", UNKNOWN), np.random.default_rng(0)
+    examples = [clip for clip in kitchen if clip.fold == 2 and clip.labels[0] == label][:5]
+    recordings = {f"{label}/{index}.wav": samples_of(clip) for index, clip in enumerate(examples)}
+    for fold in (2, 3, 4):
+        recordings[f"background/{fold}.wav"] = np.concatenate([samples_of(c) for c in noise if c.fold == fold])
+    for name, samples in recordings.items():
+        (folder / "data" / name).parent.mkdir(parents=True, exist_ok=True)
+        soundfile.write(folder / "data" / name, samples, RATE)
+    run_train(folder / "data", folder / "run", "folds=1", "final=true", "export=false", *keys)
+    model = audiograph.load(folder / "run" / "final" / "model.safetensors")
+    sounds = [(samples_of(clip), clip.labels[0]) for clip in kitchen if clip.fold in (1, 5)]
+    own, street = [sound for sound in sounds if sound[1] == label], [samples_of(c) for c in noise if c.fold in (1, 5)]
+    scene, truth = sequence(sounds, (1, 2), rng, street, below_db=10, rounds=1)
+    return {
+        "f1_in_noise": event_f1(model, *sequence(own, (5, 10), rng, street, below_db=10)),
+        "f1_among_others": event_f1(model, scene, [event for event in truth if event.label == label]),
+    }
+
+
 def main(data, everyday, scratch, keys):
     noise, figures = clips_of(data, "urbansound", STREET_NOISE), {}
-    for name, classes in (("kitchen20", UNKNOWN), ("esc50-16k", OFFICE)):
+    start = f"train.init={everyday / 'fold1' / 'model.safetensors'}"
+    for name, classes, tested in (("esc50-16k", OFFICE, "1"), ("kitchen20", UNKNOWN, "1,2,3,4,5")):
         clips, run = clips_of(data, name, classes), scratch / name
-        folds = train([(c.source.audio, c.labels[0], c.fold) for c in clips], run, f"train.init={everyday}", *keys)
+        folds = train([(c.source.audio, c.labels[0], c.fold) for c in clips], run, start, f"folds={tested}", *keys)
         figures[name] = over_folds({k: measure(fold_model(run, k), clips, noise, k) for k in folds})
+    figures["five_examples"] = {
+        label: from_five_examples(label, data, noise, scratch / label, [start, *keys]) for label in UNKNOWN[::4]
+    }
     return figures
 
 

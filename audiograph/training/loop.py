@@ -17,6 +17,7 @@ from audiograph.models.classifier import AudioClassifier, Classifier
 from audiograph.models.device import compiled, uses_bfloat16
 from audiograph.models.tensor_files import read_header
 from audiograph.runtime.errors import InputError
+from audiograph.runtime.memory import keep_freed_memory
 from audiograph.training.encoded_scenes import EncodedScenes
 from audiograph.training.examples import Examples, FrameExamples, GraphExamples, hold_out
 from audiograph.training.objective import losses
@@ -55,6 +56,7 @@ class Trainer:
         self.model, self.corpus, self.split, self.fold = model, corpus, split, fold
         self.recipe, self.ranks = recipe, current_ranks()
         settings = self.recipe.train
+        keep_freed_memory()
         self.examples = examples_for(corpus, model, recipe, fold - 1)
         if isinstance(self.examples, SceneExamples):
             self.examples.draw_from(split.train, corpus.rooms_of(fold - 1)[0], training=True)
