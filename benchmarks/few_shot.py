@@ -2,7 +2,7 @@
 
 python benchmarks/few_shot.py ESC50_FOLDER SCRATCH_FOLDER
 
-The starting model learns the 40 classes outside ESC-10. `recipe=folder` then learns ESC-10's classes from
+The starting model learns the 40 classes outside ESC-10. `recipe=folder_clips` then learns ESC-10's classes from
 10 clips each, drawn from the other folds, and is tested on one official fold at a time.
 """
 
@@ -48,7 +48,7 @@ def main(esc50, scratch):
         tested += test
         for name, keys in starts.items():
             correct[name] += train(
-                "folder", test + shots, [1] * len(test) + [2] * len(shots), scratch / f"{name}{fold}", *keys
+                "folder_clips", test + shots, [1] * len(test) + [2] * len(shots), scratch / f"{name}{fold}", *keys
             )
     gain = np.subtract(*correct.values())[None]
     effect = paired_effect(gain, np.array([clip.fold for clip in tested]), np.array([clip.group for clip in tested]))

@@ -35,7 +35,8 @@ augment:
   low_pass: 0.12
   mel_mask: 0.15
 thresholds:
-  clips: 0.3
-  events: 0.7
+  clips: 0.4
+  events: 0.65
 train:
   epochs: 100
+  settle_norms: true

@@ -28,8 +28,8 @@ def shipped():
 
 
 def test_the_shipped_files_are_small_and_belong_together(shipped):
-    assert sum(path.stat().st_size for path in (REPOSITORY / "checkpoints").iterdir()) < 4e6
-    assert shipped.engine.name == "onnxruntime" and len(shipped.classes) == 50
+    assert sum(path.stat().st_size for path in (REPOSITORY / "checkpoints").iterdir()) < 15e6
+    assert shipped.engine.name == "onnxruntime" and len(shipped.classes) == 52
 
 
 def test_the_export_scores_real_clips_like_torch(clips, shipped):
@@ -49,7 +49,7 @@ def test_lossy_copies_mostly_keep_their_label(clips, shipped, options):
 
 
 def test_an_hour_of_faint_hiss_with_one_siren(clips, shipped):
-    siren = soundfile.read(next(clip for clip in clips if clip.labels == ("siren",)).source.audio)[0]
+    siren = soundfile.read(next(clip for clip in clips if "1-54084-A" in clip.name).source.audio)[0]
     recording = hiss(3600, 0.001)
     recording[1234 * 16000 :][: len(siren)] += siren
     [event] = shipped.predict(recording, 16000, mode="events")
@@ -63,6 +63,34 @@ def test_an_hour_of_faint_hiss_with_one_siren(clips, shipped):
 def test_field_recordings(real_data, shipped):
     labels = [rows[0].label for _, rows in shipped.predict_many(real_data / "field")]
     assert labels[0] == "chirping_birds" and labels[1] in ("rain", "thunderstorm")
+
+
+def test_steady_rain_is_labelled_throughout(real_data, shipped):
+    labels = [row.label for row in shipped.predict(real_data / "field" / "rain.ogg", mode="windows")]
+    assert np.isin(labels, ["rain", "thunderstorm"]).mean() >= 0.9
+
+
+@pytest.mark.parametrize("mode", ["clips", "events"])
+def test_hum_hiss_and_stray_bits_get_no_label(shipped, mode):
+    seconds = np.arange(160_000) / 16000
+    hum = sum(np.sin(2 * np.pi * 50 * harmonic * seconds) / 10 / harmonic for harmonic in (1, 2, 3, 5))
+    bits = np.zeros(len(seconds), np.int16)
+    bits[::7001], bits[::11003] = 1, -1
+    for samples in (hum, hum + hiss(10, 0.001), hiss(10, 0.1), bits):
+        assert not any(row.label for row in shipped.predict(samples, 16000, mode=mode))
+
+
+def test_sounds_close_together_are_separate_events(clips, shipped):
+    def loudest_second(name):
+        samples = soundfile.read(next(clip.source.audio for clip in clips if name in clip.name))[0]
+        return samples[max(np.abs(samples).argmax() - 3200, 0) :][:16000]
+
+    recording, starts = hiss(50, 0.0005), [2 + 2.5 * index for index in range(16)] + [41.5]
+    for start, sound in zip(starts, [loudest_second("1-100032-A-0")] * 16 + [loudest_second("-39.")], strict=True):
+        recording[round(start * 16000) :][: len(sound)] += sound
+    events = shipped.predict(recording, 16000, mode="events")
+    assert [event.label for event in events] == ["dog"] * 16 + ["glass_breaking"]
+    assert [event.start for event in events] == pytest.approx(starts, abs=0.5)
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

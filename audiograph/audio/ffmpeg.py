@@ -1,5 +1,6 @@
 """The general decoder: whatever FFmpeg recognises in the bytes of a file or a pipe."""
 
+import warnings
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain, groupby, islice
@@ -23,6 +24,9 @@ LEAD_IN = 1  # seconds decoded before a stretch, as a frame draws on those befor
 MIN_GAP, MAX_GAP = 0.1, 60  # seconds; timestamps that jump by less are jitter, and by more a new clock
 COUNTED, MIN_COUNTED_GAP = {"mp3", "avi"}, 0.005  # formats whose timestamps are a count, so without jitter
 PAST_THE_END = 10**7  # seconds
+
+# Options are chosen before the format is known, and each format takes those that it has.
+warnings.filterwarnings("ignore", category=av.error.UnusedOptionWarning, module=__name__)
 
 Placed = Iterator[tuple[int, np.ndarray]]  # blocks, each after the number of its first frame
 

@@ -24,7 +24,7 @@ class Options(Output):
 
 class UsesCheckpoint(Options):
     checkpoint: Location | None = None
-    """Model file (default: the shipped ESC-50 model)."""
+    """Model file, or a shipped model: everyday (default) or esc50."""
 
 
 def execute(run: Callable[[Any], int], arguments: Sequence[str] = sys.argv[1:]) -> int:

@@ -269,7 +269,7 @@ class TrainSettings(Section):
     settle_norms: bool = False
     """After the last epoch, measure batch-norm statistics again on training clips without augmentation."""
     init: str = "scratch"
-    """Starting weights: `scratch`, `shipped`, a checkpoint, or a run whose folds each start the same fold."""
+    """Starting weights: `scratch`, `shipped` (everyday for a detector, else esc50), a checkpoint, or a run's folds."""
     inherit: Annotated[Literal["all", "encoder"], AnyCase] = "all"
     """Which starting weights to take: all that fit, or the frame encoder's only."""
     keep_classes: bool = False

@@ -75,7 +75,7 @@ class Corpus:
     def draw_chances(self, items: np.ndarray, balance: bool) -> tuple[np.ndarray, np.ndarray]:
         """The audible examples of `items`, and how often each is drawn. `balance` takes negatives as one more class."""
         examples = self.audible_examples_of(items)
-        chances = np.ones(len(examples)) if self.weights is None else self.weights[self.owners[examples]]
+        chances = np.ones(len(examples)) if self.weights is None else self.weights[self.owners[examples]].astype(float)
         if balance:
             targets = self.targets[self.owners[examples]]
             targets = np.column_stack([targets, ~targets.any(1)]) & (chances > 0)[:, None]

@@ -1,6 +1,6 @@
 """From the scores of windows to the label of a window or a whole clip. Training's reports use this too."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from audiograph.runtime.errors import InputError, did_you_mean
 from audiograph.runtime.text import name_key
 
 EVENT_THRESHOLD = 0.5  # for a model that stores none
+SUSTAIN = 0.35  # share of its threshold down to which a sound carries on
 PRESENT = 0.5  # more likely than not
 LABEL_SEPARATOR = ";"
 NOTHING = "(nothing)"  # how reports show an empty label
@@ -132,9 +133,20 @@ class DecisionRule:
         weight = sum(total[-1] for total in sums.values())
         return ScoredWindow(start, window.end, merged, (embedding / (weight or 1)).astype(np.float32))
 
-    def predict(self, window: ScoredWindow) -> Prediction:
+    def predict_along(self, windows: Iterable[ScoredWindow]) -> Iterator[Prediction]:
+        """By a detector's own thresholds, a label carries on while its class leads, so steady rain does not flicker."""
+        carries_on = self.spec.model.detect and not self.spec.multi_label and self.options.threshold is None
+        thresholds, label = self.clip_thresholds, ""
+        for window in windows:
+            continues = carries_on and label == self.classes[leader := int(window.scores.argmax())]
+            lowered = np.where(np.arange(len(thresholds)) == leader, SUSTAIN, 1) if continues else 1
+            row = self.predict(window, thresholds * lowered)
+            label = row.label
+            yield row
+
+    def predict(self, window: ScoredWindow, thresholds: np.ndarray | None = None) -> Prediction:
         scores = window.scores
-        chosen = self.chosen(scores)
+        chosen = self.chosen(scores, thresholds)
         order = np.lexsort((-scores, ~self.wanted, ~chosen))
         label = LABEL_SEPARATOR.join(self.classes[index] for index in order[chosen[order]])
         listed = order[: min(self.options.top_k, self.wanted.sum())]

@@ -36,6 +36,7 @@ class Engine(NamedTuple):
     batch_size: int
     start_worker: Callable[[], None] | None = None  # called on each of our threads that will score
     one_thread: Callable[[], AbstractContextManager[None]] = nullcontext  # for scoring on the caller's thread
+    model: Any = None  # torch's, if it is on the CPU
 
     def score(self, samples: np.ndarray, outputs: Sequence[str] = ("scores", "embedding")) -> list[np.ndarray]:
         """Samples (B, S) to the parts of the model's `Scores` that `outputs` names."""
@@ -128,7 +129,8 @@ def torch_engine(checkpoint: Path, device_name: str) -> Engine:
     sizes = model.graph_encoder.out_features, model.frame_encoder.step_seconds
     batch_size = GPU_BATCH if device.type == "cuda" else 2 * CPU_BATCH
     torch.get_num_threads()  # fixes the caller's count before any worker changes its own
-    return Engine("torch", run, outputs, *sizes, batch_size, use_one_torch_thread, lambda: torch_threads(1))
+    engine = Engine("torch", run, outputs, *sizes, batch_size, use_one_torch_thread, lambda: torch_threads(1))
+    return engine._replace(model=model) if device.type == "cpu" else engine
 
 
 def use_one_torch_thread() -> None:

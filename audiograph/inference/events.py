@@ -6,10 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from audiograph.audio.windows import Window
-from audiograph.inference.decision import Prediction, ScoredWindow
+from audiograph.inference.decision import SUSTAIN, Prediction, ScoredWindow
 
 MAX_GAP_SECONDS = 0.5
-SUSTAIN = 0.5  # share of the threshold down to which an event carries on
 CELL_SECONDS = 0.05  # the step of a model that has only window scores
 BELOW_PEAK = 1e-3
 ABOVE_FLOOR = 2

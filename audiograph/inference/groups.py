@@ -59,7 +59,7 @@ def model_of(predictor: Predictor) -> AudioClassifier:
     if is_export(predictor.path):
         raise InputError(f"{predictor.path} is an export, which hides its graph; explain needs the .safetensors file")
     if predictor not in MODELS:
-        MODELS[predictor] = load_audio_checkpoint(predictor.path).for_inference()
+        MODELS[predictor] = predictor.engine.model or load_audio_checkpoint(predictor.path).for_inference()
     return MODELS[predictor]
 
 

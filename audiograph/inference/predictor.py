@@ -242,7 +242,7 @@ class Predictor:
             if live:
                 windows = settled_early(windows, options.hop or self.event_hop, self.step_seconds)
             return find_events(timeline(windows, self.step_seconds), self.step_seconds, self.classes, thresholds, live)
-        return map(rule.predict, windows if options.mode == "windows" else map(rule.merge, [windows]))
+        return rule.predict_along(windows if options.mode == "windows" else map(rule.merge, [windows]))
 
     def decision_rule(self, options: DecodeOptions) -> DecisionRule:
         """The last one is kept, as a folder's files share it."""

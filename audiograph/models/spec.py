@@ -18,6 +18,7 @@ from audiograph.runtime.files import bundled
 FORMAT_VERSION = 2
 SECTIONS = {"audio", "encoder", "edges", "model"}  # of the recipe; the others concern only training
 NEWER = {"extra_forbidden", "literal_error", "less_than_equal"}  # how an unknown key, choice or size is refused
+SHIPPED = ("everyday", "esc50")  # the default, which is a detector, and a window model
 SIZE_MARGIN = 2  # between a model's estimated parameters and those that its file holds
 
 
@@ -71,7 +72,10 @@ class ModelSpec(Section):
 
 
 def checkpoint_path(checkpoint: Path | None) -> Path:
-    return checkpoint or bundled("checkpoints") / "esc50.safetensors"
+    """A file, or the name of a shipped model."""
+    if checkpoint is None or (str(checkpoint) in SHIPPED and not checkpoint.is_file()):
+        return bundled("checkpoints") / f"{checkpoint or SHIPPED[0]}.safetensors"
+    return checkpoint
 
 
 def read_metadata(path: Path) -> dict[str, Any]:

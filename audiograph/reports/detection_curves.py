@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from audiograph.reports.pages import PALETTE, png, styled
+from audiograph.reports.figures import PALETTE, png, styled
 
 Curves = Mapping[str, Sequence[float] | None]  # None for what cannot be measured
 

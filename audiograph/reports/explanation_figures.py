@@ -10,7 +10,7 @@ from matplotlib.patches import Arc
 from audiograph.inference.decision import NOTHING
 from audiograph.inference.explanation import Course, Explanation
 from audiograph.inference.groups import Group, Grouping
-from audiograph.reports.pages import PALETTE, png, styled
+from audiograph.reports.figures import PALETTE, png, styled
 
 INK, EVENT_FILL = "#24292f", "#d3dce6"
 LONGEST_NAME = 24

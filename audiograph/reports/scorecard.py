@@ -11,8 +11,9 @@ from matplotlib.ticker import MaxNLocator
 from audiograph.evaluation.events import COLLAR_SECONDS
 from audiograph.inference.decision import NOTHING
 from audiograph.reports.detection_curves import SHARES, curve_images
+from audiograph.reports.figures import png, styled
 from audiograph.reports.headlines import clip_headline, event_headline, event_notes
-from audiograph.reports.pages import png, render, styled
+from audiograph.reports.pages import render
 from audiograph.runtime.files import write_bytes, write_text
 from audiograph.runtime.text import write_csv
 

@@ -6,7 +6,8 @@ from matplotlib.figure import Figure
 
 from audiograph.ablation.comparison import StudyResult
 from audiograph.ablation.probes import CONDITIONS, MAX_CLIPS, Example, Probes
-from audiograph.reports.pages import percent, png, render, styled
+from audiograph.reports.figures import png, styled
+from audiograph.reports.pages import percent, render
 from audiograph.runtime.files import write_text
 
 PANELS = {

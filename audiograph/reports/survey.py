@@ -6,10 +6,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from audiograph.inference.decision import NOTHING, DecodeOptions
 from audiograph.inference.tally import Tally
+from audiograph.reports.pages import render
 from audiograph.runtime.text import printable
 
 LISTED_FILES = 200
@@ -51,11 +50,9 @@ def survey_page(tally: Tally, source: Path, checkpoint: Path, options: DecodeOpt
     }
     thresholds = [f"{name}:{value:g}".removeprefix(":") for name, value in (options.threshold or {}).items()]
     settings = {"classes": options.classes or (), "threshold": thresholds, "channel": filter(None, [options.channel])}
-    environment = Environment(
-        loader=PackageLoader("audiograph.reports"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
-    )
-    environment.filters |= {"figure": figure, "printable": printable}
-    return environment.get_template("survey.html").render(
+    return render(
+        "survey.html",
+        {"figure": figure, "printable": printable},
         title=printable("Live audio" if source.name == "-" else source.resolve().name),
         model=checkpoint.name,
         settings=[f"{key}={text}" for key, values in settings.items() if (text := ",".join(map(str, values)))],

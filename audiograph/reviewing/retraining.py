@@ -49,12 +49,7 @@ def retraining(checkpoint: Path | None, detects: bool, out: Path, examples: Path
 
 
 def both_sources(examples: Path, out: Path) -> Keys:
-    roots: Keys = {
-        "data.root": examples.absolute(),
-        "sources.examples.root": ".",
-        "sources.reviewed.root": out.absolute(),
-    }
-    return roots | {"sources.reviewed.weight": 1}
+    return {"data.root": examples.absolute(), "sources.examples.root": ".", "sources.reviewed.root": out.absolute()}
 
 
 def further_sources(recipe: Recipe, root: Path, wanted: dict[str, Path | None]) -> Keys:

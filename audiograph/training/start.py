@@ -13,7 +13,7 @@ from audiograph.datasets.seen import fingerprint_clips, trained_on
 from audiograph.datasets.sources import list_material
 from audiograph.models.checkpoint import amend_checkpoint, named_for, read_weights
 from audiograph.models.classifier import AudioClassifier, Classifier, build
-from audiograph.models.spec import ModelSpec, checkpoint_path, read_spec
+from audiograph.models.spec import SHIPPED, ModelSpec, checkpoint_path, read_spec
 from audiograph.runtime.errors import InputError
 from audiograph.runtime.text import name_key
 from audiograph.training.run_folder import FINAL, FoldFolder, is_run
@@ -26,7 +26,7 @@ def starting_weights(recipe: Recipe, fold: int | None = None) -> Path | None:
     init = recipe.train.init
     if init == "scratch":
         return None
-    path = checkpoint_path(None if init == "shipped" else Path(init).expanduser())
+    path = checkpoint_path(Path(SHIPPED[not recipe.model.detect] if init == "shipped" else init).expanduser())
     if is_run(path):  # without a fold, any of its models will do
         path = FoldFolder(path, fold).model if fold else min(path.glob("*/model.safetensors"), default=path)
     sections: Any = {"audio": True, "encoder": True, "model": {"width"} if recipe.freezes_encoder else set()}

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import REPOSITORY, call, hiss, write_audio
+from helpers import REPOSITORY, call, hiss, read_csv, write_audio
 
+import audiograph
 from audiograph.ablate import AblateOptions
 from audiograph.ablation.grid import arms_of
 from audiograph.config.keys import fields_of, validate
@@ -19,11 +20,22 @@ from audiograph.datasets.listing import list_clips
 
 PAGES = [REPOSITORY / "README.md", REPOSITORY / "checkpoints/README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
 BLOCK = re.compile(r"^```(console|python|yaml|csv)\n(.*?)^```", re.M | re.S)
-QUICKER = {command: ["train.epochs=1", "data.splits=2"] for command in ("train", "ablate")}
+QUICKER = {command: ["train.epochs=1", "train.min_steps=1", "data.splits=2"] for command in ("train", "ablate")}
 
 
 def text_of(page):
     return page.read_text(encoding="utf-8")
+
+
+def write_reviewed_card():
+    """Two nights, and the manifest that reviewing them leaves. The browser test makes one through the page."""
+    rows = ["file,start,end,label,verdict"]
+    for day in (1, 2):
+        sounds = [hiss(3), synthesise("chirps", day), hiss(3), synthesise("siren", day)]
+        file = write_audio(f"card/2024050{day}_053000.WAV", np.concatenate(sounds))
+        rows += [f"{file},3,5,warbler,present", f"{file},8,10,cat,absent"]
+    write_audio("call.wav", synthesise("chirps", 9))
+    Path("reviewed.csv").write_text("\n".join(rows))
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(text_of(page))], ids=lambda page: page.name)
@@ -32,6 +44,8 @@ def test_examples_run(page, demo):
     write_audio("recordings/garden.wav", np.concatenate([hiss(3), synthesise("chirps", 0), hiss(3)]))
     for name in ("hum", "siren"):
         shutil.copytree(demo / "train" / name, f"my_sounds/{name}", ignore=shutil.ignore_patterns("[12]*"))
+    if page.name == "survey.md":
+        write_reviewed_card()
     for language, block in BLOCK.findall(text_of(page)):
         if language == "python":
             exec(block, {})
@@ -47,6 +61,9 @@ def test_examples_run(page, demo):
             command, *arguments = shlex.split(line, comments=True)
             finished = call(command, *arguments, *QUICKER.get(command, []))
             assert finished.status == 0, (line, finished.err)
+    if page.name == "survey.md":
+        assert len(read_csv("like_call.csv")) > 1 and all(row["time"] for row in read_csv("events_2.csv"))
+        assert audiograph.load("runs/site/final/model.safetensors").classes == (*audiograph.load().classes, "warbler")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: f"{page.parent.name}/{page.name}")

@@ -12,6 +12,7 @@ from audiograph import InputError
 from audiograph.datasets.listing import clips_for_model, recordings_for_model
 from audiograph.inference.decision import DecodeOptions, Prediction
 from audiograph.inference.formats import FORMATS
+from audiograph.inference.tally import Recording
 
 RAVEN = "Selection\tView\tChannel\tBegin Time (s)\tEnd Time (s)\tLow Freq (Hz)\tHigh Freq (Hz)\t"
 EVENTS = ((2, 3.5, "barn owl"), (3, 4, "fox"))
@@ -67,9 +68,7 @@ def test_what_predict_writes_is_read_back(name):
     writer = FORMATS[name].writer(DecodeOptions(mode="events"), 1, 0, (0, 8000))
     for file, found in (("north/1.wav", EVENTS), ("south/1.wav", ())):
         writer.header(stream := io.StringIO())
-        writer.write(
-            stream, file, [Prediction(start=s, end=e, label=label, confidence=1, top=()) for s, e, label in found]
-        )
+        writer.write(stream, Recording(file, Path("card", file)), [Prediction(*event, 1) for event in found])
         write(f"found/{file}{FORMATS[name].per_recording}", stream.getvalue())
     assert events() == {"card/north/1.wav": EVENTS, "card/south/1.wav": ()}
 

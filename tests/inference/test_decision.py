@@ -200,3 +200,15 @@ def test_a_detectors_overlapping_windows_count_most_in_their_middles():
     model = eager(detect=True)
     [[window]] = map(list, model.windows([Source(demo_waveforms()[0].numpy(), 16000)], DecodeOptions(mode="events")))
     assert window.weights[len(window.moments) // 2] > 2 * window.weights[0] > 0
+
+
+def test_a_detectors_label_carries_on_through_weak_windows_unless_a_threshold_is_given():
+    spec = spec_of(WITH_BACKGROUND, detect=True).model_copy(update={"clip_threshold": 0.5})
+    scores = [[0.3, 0, 0], [0.6, 0, 0], [0.3, 0, 0], [0.3, 0, 0], [0.1, 0, 0], [0.3, 0, 0], [0.6, 0, 0], [0.2, 0.3, 0]]
+    windows = [ScoredWindow(0, 1, np.array(row), np.zeros(1)) for row in scores]
+
+    def labelled(**options):
+        return [bool(row.label) for row in DecisionRule(spec, DecodeOptions(**options)).predict_along(windows)]
+
+    assert labelled() == [False, True, True, True, False, False, True, False]
+    assert labelled(threshold=0.5) == [row[0] > 0.5 for row in scores]

@@ -5,10 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import read_csv, refusal
+from helpers import call, read_csv, refusal
 from scipy.stats import binomtest
 from surveyed import EVENTS, ODD_FILE, review_of, write_card
 
+import audiograph
 from audiograph.config.data import DataSettings
 from audiograph.config.lookup import load_recipe
 from audiograph.datasets.listing import list_clips
@@ -153,6 +154,15 @@ def test_the_model_runs_once_without_detections(kind, request, capsys):
     first = review_of(model, detections=None).ledger.claims
     assert "3 of 3 files" in capsys.readouterr().err and (first or kind == "detector")
     assert review_of(model, detections=None).ledger.claims == first and not capsys.readouterr().err
+
+
+def test_the_command_for_the_shipped_model_runs_and_keeps_its_classes():
+    write_card()
+    decide_some((review := review_of(None)).ledger)
+    command = shlex.split(review.retraining.command)[1:]
+    assert call(*command, "train.epochs=1", "train.min_steps=1", "export=false", "out=run").status == 0
+    shipped, retrained = (set(audiograph.load(model).classes) for model in (None, "run/final/model.safetensors"))
+    assert retrained == shipped | {"Chirps", "=owl"}
 
 
 def test_retraining_keeps_the_first_examples(ledger, checkpoint, detector, demo):

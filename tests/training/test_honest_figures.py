@@ -135,7 +135,8 @@ def test_a_class_from_one_recording_trains_and_is_marked(tiny):
     keys = [*tiny, "model.detect=true", "model.moment_width=8", "overwrite=true"]
     assert "no folds" in refusal("train", *keys, "folds=1")
     finished = call("train", *keys)
-    assert finished.status == 0 and "the model is untested" in finished.err and "report:" not in finished.err
+    assert finished.status == 0 and "the model is untested" in finished.err
+    assert "untested" in Path("run/report.html").read_text().lower()
     assert (metrics()["untested"], metrics()["folds"]) == (["hum", "knocks", "siren"], {})
     assert len(call("predict", "input=in", f"checkpoint={FINAL}").rows) == 3
 

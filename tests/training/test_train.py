@@ -144,6 +144,7 @@ def test_several_labels_per_clip():
 
 def test_recipe_folder_starts_from_the_shipped_model(demo):
     arguments = ["recipe=folder", f"data.root={demo / 'train'}", "folds=1", "train.epochs=1", "audio.window=2"]
+    arguments += ["train.min_steps=1"]
     assert "audio.mels=64, not 32" in refusal("train", *arguments, "audio.mels=32")
     call("train", *arguments, "train.encoder_lr=0", "model.pool=eigenpool", "out=run")
     name = "frame_encoder.network.3.convolution.weight"

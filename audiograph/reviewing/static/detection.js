@@ -1,6 +1,6 @@
 // One claim at a time: showing it, deciding on it, and moving on.
 import { excerptOf, viewOf } from "./excerpts.js";
-import { $, clock, count, element, get, memory, percent, post, remember, showError, showScreen } from "./page.js";
+import { $, clock, count, element, get, memory, percent, post, remember, showError, showScreen, showSideError } from "./page.js";
 import { pickClass } from "./picker.js";
 import { showPrecision } from "./precision.js";
 import { queue } from "./queue.js";
@@ -85,12 +85,12 @@ function showView(shown, { excerpt, problem }, span) {
   if (!excerpt) return;
   const whileShown = (show) => (answer) => view === shown && show(answer);
   const others = ({ items }) => stage.showNeighbours(items.filter((other) => other.row !== item.row));
-  get("neighbours", shown).then(whileShown(others), showError);
+  get("neighbours", shown).then(whileShown(others), showSideError);
   setTimeout(whileShown(async () => {
     const inView = !isBrowsing() && span.start < excerpt.end && span.end > excerpt.start;
     const stretch = stretchOf(inView ? { ...shown, start: Math.max(span.start, excerpt.start), end: span.end } : shown);
     const explain = whileShown((error) => ($("lanes-note").textContent = `No groups: ${error.message}`));
-    if (inView) await get("candidates", stretch).then(whileShown(showCandidates), showError);
+    if (inView) await get("candidates", stretch).then(whileShown(showCandidates), showSideError);
     if (view === shown) get("groups", stretch).then(whileShown(({ groups }) => stage.showGroups(groups)), explain);
   }), SETTLE_MS);
 }
@@ -238,7 +238,7 @@ async function moreLikeThis() {
   searching = true;
   say("Searching…");
   const report = ({ share }) => searching && share < 1 && say(`Searching: ${percent(share)} of the recordings are embedded…`);
-  const timer = setInterval(() => get("search_progress").then(report, showError), 1000);
+  const timer = setInterval(() => get("search_progress").then(report, showSideError), 1000);
   try {
     const { hits, skipped } = await post("search", query);
     const note = skipped.length ? ` ${skipped.length} could not be read, such as ${skipped[0]}.` : "";

@@ -38,6 +38,9 @@ export function showError(error) {
   $("error").textContent = error ? error.message : "";
 }
 
+/** For requests that nobody waits for, which must not hide that a decision was not saved. */
+export const showSideError = (error) => $("error").textContent || showError(error);
+
 const STORAGE = location.pathname;
 export const memory = {
   screen: "overview",
