@@ -35,8 +35,9 @@ augment:
   low_pass: 0.12
   mel_mask: 0.15
 thresholds:
-  clips: 0.4
+  clips: 0.3
   events: 0.65
 train:
   epochs: 100
   settle_norms: true
+  refit_readout: true

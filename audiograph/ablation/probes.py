@@ -144,7 +144,7 @@ def measure(
 ) -> dict[str, Tensor]:
     after = model.classify(*trial.after)
     top, spec = after.logits.argmax(1), model.spec
-    scores = to_scores(window_logits(after, spec.multi_label), spec.independent, spec.temperature)
+    scores = to_scores(window_logits(after, spec), spec.independent, spec.temperature)
     changed = (reorder(trial.after.graph.adj, trial.undo) - trial.before.graph.adj).abs() > EDGE_CHANGE
     figures = {
         "accuracy": torch.from_numpy(decide(DecisionRule(model.spec), scores.cpu().numpy(), targets.numpy()).correct),

@@ -268,6 +268,8 @@ class TrainSettings(Section):
     """Draw rare classes as often as common ones."""
     settle_norms: bool = False
     """After the last epoch, measure batch-norm statistics again on training clips without augmentation."""
+    refit_readout: bool = False
+    """detect: after the last epoch, fit the window's scores again on clean clips, with all classes weighing alike."""
     init: str = "scratch"
     """Starting weights: `scratch`, `shipped` (everyday for a detector, else esc50), a checkpoint, or a run's folds."""
     inherit: Annotated[Literal["all", "encoder"], AnyCase] = "all"
@@ -318,6 +320,8 @@ class Recipe(Section):
             )
         if self.freezes_encoder and (self.train.init == "scratch" or not self.model.detect):
             raise ValueError("scenes.count and train.keep_classes need model.detect=true and a train.init")
+        if self.train.refit_readout and (self.train.keep_classes or not self.model.detect):
+            raise ValueError("train.refit_readout needs model.detect=true, and would undo train.keep_classes")
         if self.scenes.count and self.train.keep_classes:
             raise ValueError("scenes.count and train.keep_classes do not go together")
         return self

@@ -100,15 +100,15 @@ class Classifier(nn.Module):
         return Output(self.output(self.head(embedding)).float(), embedding, levels, features)
 
 
-def window_logits(output: Output, multi_label: bool) -> Tensor:
-    """(B, C), for `to_scores`. A detector's score is the geometric mean of a class's presence and its share."""
+def window_logits(output: Output, spec: ModelSpec) -> Tensor:
+    """(B, C), for `to_scores`. A gated detector's score is the geometric mean of a class's presence and its share."""
     if output.moments is None:
         return output.logits
     presence = presence_logits(output.moments)
-    if multi_label:
+    if spec.multi_label:
         return presence
     share = append_null_logit(output.logits).softmax(1)[:, :-1]
-    score = (presence.sigmoid() * share).sqrt().clamp(1e-7, 1 - 1e-6)
+    score = ((presence.sigmoid() * share).sqrt() if spec.gated else share).clamp(1e-7, 1 - 1e-6)
     return score.log() - (1 - score).log()
 
 
@@ -169,7 +169,7 @@ class AudioClassifier(Classifier):
         frames = self.frontend(waveform)
         output = self(frames)
         sounds = self.frame_encoder.audible(frames).sum(1, keepdim=True) > 0
-        scores = to_scores(window_logits(output, self.spec.multi_label), self.spec.independent, self.spec.temperature)
+        scores = to_scores(window_logits(output, self.spec), self.spec.independent, self.spec.temperature)
         audible = self.frame_encoder.by_step(self.frame_encoder.audible_nodes(frames)[..., None].float())
         moments = None if output.moments is None else output.moments.sigmoid() * audible
         nodes = self.frame_encoder.by_step(output.features[0]) * audible

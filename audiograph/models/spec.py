@@ -34,6 +34,7 @@ class ModelSpec(Section):
     multi_label: bool = False
     temperature: Positive = 1
     clip_threshold: Share = 0
+    gated: bool = True  # whether a detector's window score also needs the class among its moments
     event_thresholds: tuple[Share, ...] = ()  # one per class, or none for the usual one
     graph_shape: tuple[Count, Count] | None = None  # nodes and features, if the input is graphs
     backbone: dict[str, Any] | None = None  # a pretrained encoder's configuration

@@ -91,5 +91,5 @@ def hold_out(model: Classifier, examples: Examples, items: np.ndarray) -> HeldOu
         .to(examples.index_device)
         .split(EVALUATION_BATCH * (16 if model.device.type == "cuda" else 1))
     )
-    logits = torch.cat([window_logits(model(*examples.batch(part).inputs), model.spec.multi_label) for part in batches])
+    logits = torch.cat([window_logits(model(*examples.batch(part).inputs), model.spec) for part in batches])
     return HeldOut(logits.cpu().numpy(), examples.corpus.owners[chosen], examples.corpus.audible[chosen])

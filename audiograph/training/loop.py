@@ -23,6 +23,7 @@ from audiograph.training.examples import Examples, FrameExamples, GraphExamples,
 from audiograph.training.objective import losses
 from audiograph.training.optimizer import Optimizers
 from audiograph.training.ranks import current_ranks
+from audiograph.training.readout import refit_readout
 from audiograph.training.rehearsal import RehearsalExamples
 from audiograph.training.replay import ReplayedStep, Step
 from audiograph.training.scene_examples import SceneExamples
@@ -100,8 +101,8 @@ class Trainer:
             record = self.train_epoch(epoch)
             if self.ranks.leads:
                 record["seconds"] = time.monotonic() - started
-                if self.recipe.train.settle_norms and epoch + 1 == self.recipe.train.epochs:
-                    self.settle_norms()
+                if epoch + 1 == self.recipe.train.epochs:
+                    self.finish()
                 self.history.append({"epoch": epoch + 1} | record | self.measure(epoch))
                 if time.monotonic() - saved > SAVE_INTERVAL_SECONDS:
                     self.save(state_file)
@@ -155,6 +156,14 @@ class Trainer:
             ]
         indices = self.train_indices[order].view(self.steps, self.ranks.size, self.rank_batch)[:, self.ranks.rank]
         return indices.to(self.examples.index_device)
+
+    def finish(self) -> None:
+        settings = self.recipe.train
+        if settings.settle_norms and not settings.keep_classes:  # the new clips say nothing of the kept classes
+            self.settle_norms()
+        if settings.refit_readout:
+            assert isinstance(self.examples, SceneExamples)
+            refit_readout(self.examples, self.train_indices[self.chances > 0])
 
     @torch.no_grad()
     def settle_norms(self) -> None:

@@ -72,6 +72,7 @@ def with_kept_classes(corpus: Corpus, spec: ModelSpec, start: Path) -> tuple[Cor
         "classes": classes,
         "multi_label": spec.multi_label or old.multi_label,
         "clip_threshold": float(expit(logit(old.clip_threshold) * old.temperature)),  # as it was before calibration
+        "gated": old.gated,
         "event_thresholds": (*DecisionRule(old).event_thresholds.tolist(), *[EVENT_THRESHOLD] * len(classes))[
             : len(classes)
         ],

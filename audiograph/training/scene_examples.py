@@ -114,6 +114,12 @@ class SceneExamples(FrameExamples):
         shares = torch.where(self.event_columns, shares, 1 - eventful.amax(1))
         return Scenes(frames, shares, marks)
 
+    def noise_alone(self) -> Tensor:
+        """Frames of synthetic backgrounds, with nothing laid on them."""
+        mixer = self.mixer._replace(settings=self.recipe.scenes.model_copy(update={"empty": 1}))
+        unheard = self.acoustics.artefacts[:MIXING_BATCH]
+        return mixer(unheard, unheard.new_zeros(len(unheard), len(self.is_event)), None).frames
+
     def seeded_scenes(self, items: np.ndarray, count: int, seed: int) -> Iterator[Scenes]:
         """Batches that are the same for every model, and leave the caller's random numbers alone."""
         examples, chances = map(torch.from_numpy, self.corpus.draw_chances(items, self.recipe.train.balance))

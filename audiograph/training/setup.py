@@ -56,7 +56,8 @@ def prepare(
         check_band(listing.clips, recipe)
     if recipe.model.detect:
         events = () if recipe.thresholds.events is None else (recipe.thresholds.events,) * len(spec.classes)
-        spec = spec.model_copy(update={"clip_threshold": recipe.thresholds.clips, "event_thresholds": events})
+        thresholds = {"clip_threshold": recipe.thresholds.clips, "event_thresholds": events}
+        spec = spec.model_copy(update=thresholds | {"gated": not recipe.train.refit_readout})
     corpus = audio_corpus(recipe, spec, material, folds, device)
     spec = spec.model_copy(update={"multi_label": corpus.multi_label})
     return with_kept_classes(corpus, spec, start) if start and recipe.train.keep_classes else (corpus, spec)

@@ -131,15 +131,16 @@ def test_several_labels_each_keep_their_best_window():
 def test_background_is_no_label_beside_an_event():
     moments = torch.full((1, 20, 3), -6.0)
     moments[0, :10, 1] = moments[0, 10:, 2] = 6
-    scores = to_scores(window_logits(Output(torch.zeros(1, 3), torch.zeros(1), [], (), moments), True), True)
-    assert clip(spec_of(WITH_BACKGROUND, detect=True, multi_label=True), scores[0].tolist()).label == "dog"
+    spec = spec_of(WITH_BACKGROUND, detect=True, multi_label=True)
+    scores = to_scores(window_logits(Output(torch.zeros(1, 3), torch.zeros(1), [], (), moments), spec), True)
+    assert clip(spec, scores[0].tolist()).label == "dog"
 
 
-def detector_scores(logits, occurring, multi_label=False):
+def detector_scores(logits, occurring, **learned):
     moments = torch.full((1, 20, 3), -8.0)
     moments[0, 5:12, occurring] = 8
     output = Output(torch.tensor([logits]), torch.zeros(1), [], (), moments)
-    return to_scores(window_logits(output, multi_label), True)[0].tolist()
+    return to_scores(window_logits(output, spec_of(detect=True, **learned)), True)[0].tolist()
 
 
 def test_a_detectors_score_needs_the_class_to_occur_and_prefers_the_one_that_dominates():
@@ -147,6 +148,7 @@ def test_a_detectors_score_needs_the_class_to_occur_and_prefers_the_one_that_dom
     dominant, quiet, absent = detector_scores([8.0, 2, 2], [0, 1])
     assert dominant > 0.9 and dominant > quiet > absent
     assert detector_scores([8.0, 2, 2], [])[0] < dominant
+    assert detector_scores([8.0, 2, 2], [], gated=False)[0] > 0.99
     assert min(detector_scores([8.0, 2, 2], [0, 1], multi_label=True)[:2]) > 0.9
     assert np.isfinite(detector_scores([1e4, -1e4, 0], [0, 1, 2])).all()
 

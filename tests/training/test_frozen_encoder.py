@@ -11,6 +11,8 @@ from safetensors.torch import load_file
 
 import audiograph
 from audiograph.datasets.demo import SAMPLE_RATE, SOUNDS, synthesise
+from audiograph.models.checkpoint import amend_checkpoint
+from audiograph.models.spec import read_spec
 from audiograph.training.encoded_scenes import EncodedScenes
 
 MODEL = "fold1/model.safetensors"
@@ -40,6 +42,17 @@ def test_one_added_class_leaves_the_others_in_place(from_detector, detector):
     before, after = load_file(detector), load_file(f"run/{MODEL}")
     assert all(torch.equal(before[name], after[name]) for name in before if name.startswith("frame_encoder."))
     assert len(after["training.memory"]) == len(before["training.memory"]) + 6  # so that it can be taught again
+
+
+def test_kept_classes_keep_their_statistics_and_their_kind_of_score(from_detector, detector):
+    for seed in range(4):
+        write_audio(f"in/pulses/{seed}.wav", pulses(seed))
+    amend_checkpoint(detector, Path("start.safetensors"), {"gated": False})
+    keys = [*from_detector, "train.init=start.safetensors", "data.root=in", "train.keep_classes=true", "train.epochs=1"]
+    for settle in ("true", "false"):
+        call("train", *keys, f"train.settle_norms={settle}", f"out={settle}")
+    assert same_weights(f"true/{MODEL}", f"false/{MODEL}") and not read_spec(Path("true", MODEL)).gated
+    assert "would undo train.keep_classes" in refusal("train", *keys, "train.refit_readout=true")
 
 
 def test_a_kept_class_is_corrected_under_any_spelling(from_detector):

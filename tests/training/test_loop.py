@@ -9,7 +9,7 @@ from corpora import first_step, flat, tiny_corpus, tiny_trainer
 from torch.testing import assert_close
 
 from audiograph.datasets.corpus import Split
-from audiograph.models.classifier import window_logits
+from audiograph.models.classifier import append_null_logit, window_logits
 from audiograph.runtime.errors import InputError
 from audiograph.training.examples import hold_out
 
@@ -96,6 +96,18 @@ def test_settled_norms_describe_the_plain_training_clips(settle):
     assert torch.allclose(layer.norm.running_mean, seen[0].mean((0, 2, 3)), atol=1e-5) == settle
 
 
+def test_a_refitted_readout_names_a_rare_class_and_leaves_noise_and_moments_alone():
+    corpus, models = tiny_corpus("aaaaaaab--"), []
+    for refit in (False, True):
+        fitted(trainer := tiny_trainer(corpus, model__detect=True, train__refit_readout=refit, train__epochs=1))
+        models.append(trainer.model)
+    plain, refitted = (model(*trainer.examples.batch(torch.arange(10)).inputs) for model in models)
+    shares = append_null_logit(refitted.logits).softmax(1)
+    assert shares.argmax(1).tolist() == [0] * 7 + [1, 2, 2] and shares[7, 1] > 0.8
+    assert (models[1](trainer.examples.noise_alone()).logits < 0).all()
+    assert torch.equal(plain.moments, refitted.moments)
+
+
 def test_settling_averages_over_its_batches(monkeypatch):
     monkeypatch.setattr("audiograph.training.loop.SETTLING_BATCH", 2)
     trainer, seen = tiny_trainer(), []
@@ -166,4 +178,4 @@ def test_a_detector_is_held_out_on_the_scores_that_it_will_predict():
     trainer = tiny_trainer(model__detect=True)
     held = hold_out(trainer.model, trainer.examples, np.arange(2))
     output = trainer.model(*trainer.examples.batch(torch.arange(2)).inputs)
-    assert_close(torch.from_numpy(held.logits), window_logits(output, False))
+    assert_close(torch.from_numpy(held.logits), window_logits(output, trainer.model.spec))
