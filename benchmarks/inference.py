@@ -152,10 +152,13 @@ def survey(scratch, hours=100):
         hour, card = pool.submit(make_card, scratch, int(hours)).result()
     clip, out = next((scratch / "1").iterdir()), scratch / "survey"
     options = {
-        "events": [f"out={out / 'a.csv'}"],
-        "clock and summary": [f"out={out / 'a.csv'}", "clock=true", f"summary={out / 'a.html'}"],
         "one Raven table": ["format=raven", f"out={out / 'a.txt'}"],
-        "snippets": [f"out={out / 'a.csv'}", f"snippets={out / 'snippets'}"],
+        "clock, summary and snippets": [
+            f"out={out / 'a.csv'}",
+            "clock=true",
+            f"summary={out / 'a.html'}",
+            f"snippets={out / 'snippets'}",
+        ],
     }
     figures = {}
     for size, folder, piped in (("1 file", clip.parent, (clip, 1)), (f"{hours} hours", card, (hour, int(hours)))):

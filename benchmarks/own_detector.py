@@ -2,8 +2,8 @@
 
 python benchmarks/own_detector.py DATA_FOLDER EVERYDAY_RUN SCRATCH_FOLDER [key=value ...]
 
-Training starts from fold 1 of the everyday run. That has heard none of these kitchen classes or street noises, so every
-fold of them is a test; of ESC-50, only fold 1 is.
+The kitchen classes start from fold 1 of the everyday run, which has heard neither them nor the street noise. ESC-50's
+classes start from the same fold of that run. Each fold's thresholds are those that training chooses on the other folds.
 """
 
 import subprocess
@@ -20,6 +20,8 @@ from mixing import event_f1, over_folds, sequence
 import audiograph
 from audiograph.config.data import DataSettings
 from audiograph.datasets.listing import list_clips
+from audiograph.evaluation.scenes import HeldOutScenes, detection_figures
+from audiograph.models.spec import read_spec
 from audiograph.runtime.text import write_csv
 
 STREET_NOISE = ("air_conditioner", "children_playing")
@@ -39,6 +41,11 @@ def train(rows, out, *keys):
     write_csv(out.with_suffix(".csv"), [("file", "label", "fold"), *rows])
     run_train(out.with_suffix(".csv"), out, "final=false", *keys)
     return sorted(int(path.name[4:]) for path in out.glob("fold*"))
+
+
+def thresholds_without(run, fold, folds):
+    others = {k: HeldOutScenes.load(run / f"fold{k}" / "scenes.safetensors") for k in folds if k != fold}
+    return detection_figures(others, read_spec(run / f"fold{fold}" / "model.safetensors"), choose=True)["thresholds"]
 
 
 def measure(model, clips, noise, fold, **options):
@@ -74,10 +81,15 @@ def from_five_examples(label, data, noise, folder, keys):
 def main(data, everyday, scratch, keys):
     noise, figures = clips_of(data, "urbansound", STREET_NOISE), {}
     start = f"train.init={everyday / 'fold1' / 'model.safetensors'}"
-    for name, classes, tested in (("esc50-16k", OFFICE, "1"), ("kitchen20", UNKNOWN, "1,2,3,4,5")):
+    for name, classes, init in (("esc50-16k", OFFICE, f"train.init={everyday}"), ("kitchen20", UNKNOWN, start)):
         clips, run = clips_of(data, name, classes), scratch / name
-        folds = train([(c.source.audio, c.labels[0], c.fold) for c in clips], run, start, f"folds={tested}", *keys)
-        figures[name] = over_folds({k: measure(fold_model(run, k), clips, noise, k) for k in folds})
+        folds = train([(c.source.audio, c.labels[0], c.fold) for c in clips], run, init, *keys)
+        figures[name] = over_folds(
+            {
+                k: measure(fold_model(run, k), clips, noise, k, threshold=thresholds_without(run, k, folds))
+                for k in folds
+            }
+        )
     figures["five_examples"] = {
         label: from_five_examples(label, data, noise, scratch / label, [start, *keys]) for label in UNKNOWN[::4]
     }

@@ -21,7 +21,9 @@ augment:
   mel_mask: 0.15
 scenes:
   sounds: 1, 0.7, 0.4
-  background: 0.7
+  empty: 0.15
+  background: 0.85
+  background_db: 0, 25
   rooms: 0.3
 train:
   init: shipped

@@ -28,7 +28,7 @@ def shipped():
 
 
 def test_the_shipped_files_are_small_and_belong_together(shipped):
-    assert sum(path.stat().st_size for path in (REPOSITORY / "checkpoints").iterdir()) < 15e6
+    assert sum(path.stat().st_size for path in (REPOSITORY / "checkpoints").iterdir()) < 16e6
     assert shipped.engine.name == "onnxruntime" and len(shipped.classes) == 52
 
 

@@ -18,6 +18,7 @@ from audiograph.runtime.files import write_bytes
 
 THRESHOLDS = np.linspace(0.3, 0.9, 13).round(2)
 EVENTS_TO_TRUST = 100  # a class with this many gets the mean of its own best threshold and the common one
+MISS_WEIGHT = 0.25  # against a false alarm: scenes bury far more sounds, and hold far less background, than recordings
 
 
 class HeldOutScenes(NamedTuple):
@@ -80,15 +81,19 @@ def events_in(scores: np.ndarray, step: float, thresholds: np.ndarray) -> Iterat
 
 
 def best_thresholds(curves: Sequence[Sequence[Tally]]) -> np.ndarray:
-    """Per class, from each fold's tallies at THRESHOLDS: the best event F1, drawn towards that of all classes."""
+    """Per class, from each fold's tallies at THRESHOLDS: the best event F0.5, drawn towards that of all classes."""
     tallies = [sum(folds[1:], folds[0]) for folds in zip(*curves, strict=True)]
-    hits, total = np.array([[tally.hits, tally.found + tally.true] for tally in tallies]).transpose(1, 0, 2)
+    hits, total = np.array([[tally.hits, tally.found + MISS_WEIGHT * tally.true] for tally in tallies]).transpose(
+        1, 0, 2
+    )
 
-    def best(f1: np.ndarray) -> np.ndarray:
-        return THRESHOLDS[::-1][f1[::-1].argmax(0)]  # of equals the highest, which has the fewest false alarms
+    def best(merit: np.ndarray) -> np.ndarray:
+        return THRESHOLDS[::-1][merit[::-1].argmax(0)]  # of equals the highest, which has the fewest false alarms
 
     trust = tallies[0].true / (tallies[0].true + EVENTS_TO_TRUST)
-    return (trust * best(hits / total.clip(1)) + (1 - trust) * best(hits.sum(1) / total.sum(1).clip(1))).round(2)
+    return (
+        trust * best(hits / total.clip(MISS_WEIGHT)) + (1 - trust) * best(hits.sum(1) / total.sum(1).clip(1))
+    ).round(2)
 
 
 def detection_figures(folds: Mapping[int, HeldOutScenes], spec: ModelSpec, choose: bool) -> dict[str, Any]:

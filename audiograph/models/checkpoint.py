@@ -15,7 +15,15 @@ from audiograph.config.recipe import Recipe
 from audiograph.models.classifier import AudioClassifier, Classifier, build
 from audiograph.models.encoders.pretrained import PretrainedEncoder
 from audiograph.models.spec import damaged, misfit, read_spec
-from audiograph.models.tensor_files import CHECKSUM, FINGERPRINTS, MEMORY, UNSET_CHECKSUM, read_header, with_checksum
+from audiograph.models.tensor_files import (
+    CHECKSUM,
+    EXCERPTS,
+    FINGERPRINTS,
+    UNSET_CHECKSUM,
+    WINDOWS,
+    read_header,
+    with_checksum,
+)
 from audiograph.runtime.errors import InputError
 from audiograph.runtime.files import write_bytes
 
@@ -37,11 +45,15 @@ def load_tensors(path: Path) -> dict[str, Tensor]:
 
 
 def save_checkpoint(
-    model: Classifier, recipe: Recipe, path: Path, fingerprints: np.ndarray | None = None, memory: Tensor | None = None
+    model: Classifier,
+    recipe: Recipe,
+    path: Path,
+    fingerprints: np.ndarray | None = None,
+    memory: dict[str, Tensor] | None = None,
 ) -> None:
     """`fingerprints` are those of the clips that the model was trained on."""
     trained_on = {} if fingerprints is None else {FINGERPRINTS: torch.tensor(fingerprints)}
-    trained_on |= {} if memory is None else {MEMORY: memory}
+    trained_on |= memory or {}
     write_bytes(path, serialised(model.state_dict() | trained_on, model.spec.to_metadata(recipe)))
 
 
@@ -54,8 +66,8 @@ def amend_checkpoint(path: Path, out: Path, learned: Mapping[str, Any], fingerpr
 
 def read_weights(path: Path) -> dict[str, Tensor]:
     weights = load_tensors(path)
-    weights.pop(FINGERPRINTS, None)
-    weights.pop(MEMORY, None)
+    for name in (FINGERPRINTS, EXCERPTS, WINDOWS):
+        weights.pop(name, None)
     if not all(weight.isfinite().all() for weight in weights.values()):
         raise InputError(f"{path} is damaged: some weights are not finite")
     if not any(weight.any() for weight in weights.values()):

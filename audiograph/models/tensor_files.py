@@ -16,7 +16,7 @@ from safetensors.numpy import load
 MAX_HEADER_BYTES = 4_000_000
 CHECKSUM, UNSET_CHECKSUM = "crc32", "########"
 FINGERPRINTS = "training.fingerprints"  # of the clips that a model has learned from; like the next, it is no weight
-MEMORY = "training.memory"  # from which a detector rehearses its classes
+EXCERPTS, WINDOWS = "training.excerpts", "training.windows"  # the memory from which a detector rehearses its classes
 
 
 class Header(NamedTuple):

@@ -24,7 +24,7 @@ from audiograph.training.objective import losses
 from audiograph.training.optimizer import Optimizers
 from audiograph.training.ranks import current_ranks
 from audiograph.training.readout import refit_readout
-from audiograph.training.rehearsal import RehearsalExamples
+from audiograph.training.rehearsal import KEPT_LR_FACTOR, RehearsalExamples
 from audiograph.training.replay import ReplayedStep, Step
 from audiograph.training.scene_examples import SceneExamples
 from audiograph.training.start import starting_weights
@@ -67,6 +67,10 @@ class Trainer:
             self.frozen = model.frame_encoder.network.requires_grad_(False)
         if isinstance(model, AudioClassifier) and recipe.freezes_encoder:
             self.frozen = model.frame_encoder.requires_grad_(False)
+        if isinstance(model, AudioClassifier) and settings.keep_classes:  # only the moment head is left to the steps
+            parts = model.frame_encoder, model.graph_encoder, model.head, model.output
+            self.frozen = nn.ModuleList(parts).requires_grad_(False)
+            settings = settings.model_copy(update={"lr": settings.lr * KEPT_LR_FACTOR})
         self.optimizers = Optimizers(model, settings, self.bfloat16)
         self.history: History = []
         self.best: dict[str, Tensor] = {}  # weights at the best validation epoch, if there is validation data
@@ -158,12 +162,14 @@ class Trainer:
         return indices.to(self.examples.index_device)
 
     def finish(self) -> None:
-        settings = self.recipe.train
-        if settings.settle_norms and not settings.keep_classes:  # the new clips say nothing of the kept classes
+        drawn = self.train_indices[self.chances > 0]
+        if isinstance(self.examples, RehearsalExamples):  # its norms go on describing the kept classes
+            self.examples.fit_readout(drawn)
+        elif self.recipe.train.settle_norms:
             self.settle_norms()
-        if settings.refit_readout:
+        if self.recipe.train.refit_readout:
             assert isinstance(self.examples, SceneExamples)
-            refit_readout(self.examples, self.train_indices[self.chances > 0])
+            refit_readout(self.examples, drawn)
 
     @torch.no_grad()
     def settle_norms(self) -> None:

@@ -1,7 +1,8 @@
 """Keeping a detector's classes while it learns others, without the data that it was trained on.
 
-A detector stores a memory: its frame encoder's features for a short excerpt of many training clips. With that encoder
-frozen, windows spliced from the excerpts stand in for the old data, and the old model says what they hold.
+A detector stores a memory of many training clips: its frame encoder's features for an excerpt of each, and the features
+that its readout saw. With the layers that made them frozen, these stand in for the old data, and the old model says
+what they hold.
 """
 
 from collections.abc import Sequence
@@ -11,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from scipy.special import expit, logit
-from torch import Tensor
+from torch import Tensor, nn
 
 from audiograph.audio.augment import chance, steps_of
 from audiograph.audio.shift import take_steps
@@ -22,22 +23,25 @@ from audiograph.inference.decision import EVENT_THRESHOLD, DecisionRule
 from audiograph.models.checkpoint import load_audio_checkpoint, load_tensors
 from audiograph.models.classifier import AudioClassifier, Nodes, append_null_logit
 from audiograph.models.spec import ModelSpec, read_spec
-from audiograph.models.tensor_files import MEMORY, read_header
+from audiograph.models.tensor_files import EXCERPTS, WINDOWS, read_header
 from audiograph.runtime.errors import InputError
 from audiograph.runtime.text import Spellings, name_key
 from audiograph.training.examples import EVALUATION_BATCH, Batch
+from audiograph.training.readout import balanced, regress, some_of, window_features
 from audiograph.training.scene_examples import SceneExamples
 
-MOST_EXCERPTS, EXCERPT_STEPS = 1280, 16
+MOST_EXCERPTS, EXCERPT_STEPS = 1024, 16
 LEVELS_PER_UNIT = 20  # of int8; the features are standardised
 REHEARSED_PER_SCENE = 2
 ONE_SOUND = 0.5  # share of rehearsed windows that repeat one excerpt
 JITTER = 0.2
+KEPT_LR_FACTOR = 3  # the moment head learns alone
+KEPT_WEIGHT, PENALTY = 2, 0.001  # in the readout, each kept class counts as this many taught ones
 
 
 @torch.no_grad()
-def remember(examples: SceneExamples, items: np.ndarray) -> Tensor:
-    """Int8 (excerpts, EXCERPT_STEPS, F + 1) around the loud moments of these items; the last feature is audibility."""
+def remember(examples: SceneExamples, items: np.ndarray) -> dict[str, Tensor]:
+    """Of some of these items: the window's features, and the nodes around its loudest moment, audibility last."""
     model, corpus = examples.model.eval(), examples.corpus
     candidates, chances = corpus.draw_chances(items, balance=True)
     luck = np.random.default_rng(0).exponential(size=len(candidates)) / chances.clip(1e-12)
@@ -50,14 +54,15 @@ def remember(examples: SceneExamples, items: np.ndarray) -> Tensor:
         )
         steps = (first + torch.arange(EXCERPT_STEPS, device=first.device)) % loudness.shape[1]
         features = torch.cat([nodes.x * LEVELS_PER_UNIT, nodes.audible[..., None]], dim=2)
-        parts.append(take_steps(features, steps).round().clamp(-127, 127).to(torch.int8))
-    return torch.cat(parts)
+        excerpts = take_steps(features, steps).round().clamp(-127, 127).to(torch.int8)
+        parts.append({EXCERPTS: excerpts, WINDOWS: model.head(model(nodes).embedding).half()})
+    return {name: torch.cat([part[name] for part in parts]) for name in (EXCERPTS, WINDOWS)}
 
 
 def with_kept_classes(corpus: Corpus, spec: ModelSpec, start: Path) -> tuple[Corpus, ModelSpec]:
     """The classes of `start`, then the new ones. The background is no class, since kept sounds may lie in it."""
     old = read_spec(start)
-    if not old.model.detect or MEMORY not in read_header(start).shapes:
+    if not old.model.detect or EXCERPTS not in read_header(start).shapes:
         raise InputError(f"train.keep_classes needs a detector to start from, and {start} is none")
     spellings = Spellings({name_key(name): name for name in old.classes})
     names = {name: spellings.usual(name) for name in corpus.classes if name_key(name) != name_key(spec.background)}
@@ -87,8 +92,10 @@ class RehearsalExamples(SceneExamples):
     def __init__(self, corpus: Corpus, model: AudioClassifier, recipe: Recipe, start: Path) -> None:
         super().__init__(corpus, model, recipe)
         self.teacher = load_audio_checkpoint(start).to(self.device).requires_grad_(False)
-        self.memory = load_tensors(start)[MEMORY].to(self.device)
-        self.taught = torch.from_numpy(corpus.targets.any(0)).to(self.device)  # the classes in the user's data
+        stored = load_tensors(start)
+        self.memory = {name: stored[name].to(self.device) for name in (EXCERPTS, WINDOWS)}
+        judged = {event.label for window in corpus.timed for event in window.rejected}
+        self.taught = torch.from_numpy(corpus.targets.any(0) | np.isin(corpus.classes, list(judged))).to(self.device)
 
     def training_batch(self, indices: Tensor) -> Batch:
         frames, shares, marks = self.scenes(indices)
@@ -97,17 +104,39 @@ class RehearsalExamples(SceneExamples):
             nodes = Nodes(*map(torch.cat, zip(own, self.rehearsed(own), strict=True)))
             output = self.teacher.classify(self.teacher.connect(nodes))
         assert output.moments is not None
-        added = (0, len(self.taught) - output.logits.shape[1])
-        known_shares = torch.nn.functional.pad(append_null_logit(output.logits).softmax(1)[:, :-1], added)
-        known_marks = torch.nn.functional.pad(output.moments.sigmoid(), added)
+        known = nn.functional.pad(output.moments.sigmoid(), (0, len(self.taught) - output.moments.shape[2]))
         # The user's labels overrule the teacher where their sounds are; elsewhere it speaks for the other classes.
         scenes, eventful = len(marks), marks.amax(2, keepdim=True) > 0
-        known_marks[:scenes] = torch.where(self.taught | eventful, marks, known_marks[:scenes])
-        known_shares[:scenes] = torch.where(eventful.any(1), shares, known_shares[:scenes] * ~self.taught)
-        return Batch((nodes,), known_shares, known_marks)
+        known[:scenes] = torch.where(self.taught | eventful, marks, known[:scenes])
+        return Batch((nodes,), nn.functional.pad(shares, (0, 0, 0, len(known) - scenes)), known)
+
+    @torch.no_grad()
+    def fit_readout(self, indices: Tensor) -> None:
+        """Only the taught classes' logits move, so a kept class loses a window only where one of them takes it."""
+        output, kept = self.model.eval().output, len(self.teacher.spec.classes)
+        output.weight[kept:], output.bias[kept:] = 0, 0
+
+        def teachers_shares(features: Tensor) -> Tensor:
+            shares = append_null_logit(self.teacher.output(features)).softmax(1)
+            return torch.cat([nn.functional.pad(shares[:, :-1], (0, len(self.taught) - kept)), shares[:, -1:]], dim=1)
+
+        remembered = self.memory[WINDOWS].float()
+        parts = [(remembered, teachers_shares(remembered) * KEPT_WEIGHT * kept / len(remembered))]
+        indices = some_of(indices).to(self.index_device)
+        if len(labelled := indices[self.targets_of(indices).any(1).to(indices.device)]):
+            parts.append((window_features(self, labelled), balanced(self.targets_of(labelled))))
+        if len(self.backgrounds):
+            examples, rows = some_of(self.backgrounds).T
+            features, marks = window_features(self, examples), self.marks[rows].to(self.device)
+            ruled_out = nn.functional.pad((marks.amax(1) == 0) & self.taught, (0, 1))
+            telling = ruled_out.any(1, keepdim=True) & (marks.amax((1, 2)) <= 0)[:, None]
+            shares = nn.functional.normalize(teachers_shares(features) * ~ruled_out, p=1) * telling
+            parts.append((features, shares / telling.sum().clamp(min=1)))
+        features, weights = map(torch.cat, zip(*parts, strict=True))
+        regress(output, features, weights, nn.functional.pad(self.taught, (0, 1)), remembered, PENALTY)
 
     def rehearsed(self, like: Nodes) -> Nodes:
-        memory, places = self.memory, steps_of(like.x, 1)
+        memory, places = self.memory[EXCERPTS], steps_of(like.x, 1)
         rows = like.x.new_empty(REHEARSED_PER_SCENE * len(like.x))
         pieces = len(places) // EXCERPT_STEPS + 2
         excerpts = torch.randint(len(memory), (len(rows), pieces), device=rows.device)

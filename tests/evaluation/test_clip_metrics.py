@@ -137,3 +137,9 @@ def test_event_thresholds_come_from_the_other_folds_and_unknown_moments_do_not_c
     assert (alike["f1"], alike["moment_average_precision"]) == (1, 1)
     assert 0.75 < alike["thresholds"]["cat"] < 0.82  # of equally good ones, the highest
     assert [fold["f1"] for fold in figures(low, high)["folds"].values()] == pytest.approx([0, 2 / 3])
+
+
+def test_a_threshold_gives_up_a_faint_event_to_avoid_a_false_alarm():
+    scenes = doubtful_scenes(0.82, 0.52)
+    scenes.scores[:, 32:35, 0], scenes.marks[:, 32:35, 0] = 0.42, 1
+    assert detection_figures({1: scenes}, spec_of(detect=True), choose=True)["thresholds"]["cat"] > 0.52

@@ -40,8 +40,9 @@ def test_one_added_class_leaves_the_others_in_place(from_detector, detector):
     assert model.classify(pulses(99), SAMPLE_RATE).label == "pulses"
     assert [model.classify(synthesise(name, 99), SAMPLE_RATE).label for name in SOUNDS] == list(SOUNDS)
     before, after = load_file(detector), load_file(f"run/{MODEL}")
-    assert all(torch.equal(before[name], after[name]) for name in before if name.startswith("frame_encoder."))
-    assert len(after["training.memory"]) == len(before["training.memory"]) + 6  # so that it can be taught again
+    assert all(torch.equal(before[name], after[name]) for name in before if "_encoder." in name)
+    assert torch.equal(after["output.weight"][:5], before["output.weight"])
+    assert len(after["training.windows"]) == len(before["training.windows"]) + 6  # so that it can be taught again
 
 
 def test_kept_classes_keep_their_statistics_and_their_kind_of_score(from_detector, detector):
@@ -53,6 +54,19 @@ def test_kept_classes_keep_their_statistics_and_their_kind_of_score(from_detecto
         call("train", *keys, f"train.settle_norms={settle}", f"out={settle}")
     assert same_weights(f"true/{MODEL}", f"false/{MODEL}") and not read_spec(Path("true", MODEL)).gated
     assert "would undo train.keep_classes" in refusal("train", *keys, "train.refit_readout=true")
+
+
+def test_rejected_detections_teach_a_kept_class_that_has_no_clip(from_detector, detector):
+    rows = ["file,start,end,label,verdict"]
+    for seed in range(100, 106):
+        rows.append(f"{write_audio(f'{seed}.wav', synthesise('siren', seed))},0,2,siren,absent")
+        rows.append(f"{write_audio(f'p{seed}.wav', pulses(seed))},0,2,pulses,present")
+    Path("reviewed.csv").write_text("\n".join(rows))
+    keys = ["data.root=reviewed.csv", "train.keep_classes=true", "train.epochs=6", "train.min_steps=8", "out=run"]
+    assert call("train", *from_detector, *keys, "final=true", "export=false").status == 0
+    before, after = audiograph.load(detector), audiograph.load("run/final/model.safetensors")
+    column = before.classes.index("siren")
+    assert after.moments("100.wav").scores[:, column].max() < 0.9 * before.moments("100.wav").scores[:, column].max()
 
 
 def test_a_kept_class_is_corrected_under_any_spelling(from_detector):

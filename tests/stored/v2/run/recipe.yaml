@@ -76,6 +76,6 @@ scenes:
   count: null
 thresholds: {clips: 0.5, events: null}
 train: {epochs: 2, min_steps: 1, batch_size: 16, optimizer: muon, lr: 0.004, encoder_lr: 1.0,
-  weight_decay: 0.05, balance: false, settle_norms: false, init: scratch, inherit: all,
-  keep_classes: false, precision: auto, compile: false}
+  weight_decay: 0.05, balance: false, settle_norms: false, refit_readout: false, init: scratch,
+  inherit: all, keep_classes: false, precision: auto, compile: false}
 sources: {}
