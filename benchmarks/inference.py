@@ -151,21 +151,18 @@ def survey(scratch, hours=100):
     with ProcessPoolExecutor(1) as pool:  # a process's peak memory starts at that of its parent
         hour, card = pool.submit(make_card, scratch, int(hours)).result()
     clip, out = next((scratch / "1").iterdir()), scratch / "survey"
-    options = {
-        "one Raven table": ["format=raven", f"out={out / 'a.txt'}"],
-        "clock, summary and snippets": [
-            f"out={out / 'a.csv'}",
-            "clock=true",
-            f"summary={out / 'a.html'}",
-            f"snippets={out / 'snippets'}",
-        ],
-    }
+    keys = [
+        "format=raven",
+        f"out={out / 'a.txt'}",
+        "clock=true",
+        f"summary={out / 'a.html'}",
+        f"snippets={out / 'cut'}",
+    ]
     figures = {}
     for size, folder, piped in (("1 file", clip.parent, (clip, 1)), (f"{hours} hours", card, (hour, int(hours)))):
-        figures[size] = {}
-        for name, keys in options.items():
-            figures[size][name] = run_process(*PREDICT, f"input={folder}", "mode=events", *keys)
-            shutil.rmtree(out)
+        figures[size] = {"survey": run_process(*PREDICT, f"input={folder}", "mode=events", *keys)}
+        figures[size]["snippets"] = sum(1 for _ in (out / "cut").rglob("*.wav"))
+        shutil.rmtree(out)
         figures[size]["pipe"] = through_pipe(*piped)
     return figures | {"live_delay": delays(hour)}
 
