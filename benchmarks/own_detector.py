@@ -72,8 +72,15 @@ def from_five_examples(label, data, noise, folder, keys):
     sounds = [(samples_of(clip), clip.labels[0]) for clip in kitchen if clip.fold in (1, 5)]
     own, street = [sound for sound in sounds if sound[1] == label], [samples_of(c) for c in noise if c.fold in (1, 5)]
     scene, truth = sequence(sounds, (1, 2), rng, street, below_db=10, rounds=1)
+    alone, events = sequence(own, (5, 10), rng, street, below_db=10)
+    rows = model.predict(alone, RATE, mode="events")
+    overlaps = np.array([[row.start < event.end and event.start < row.end for row in rows] for event in events])
     return {
-        "f1_in_noise": event_f1(model, *sequence(own, (5, 10), rng, street, below_db=10)),
+        "events": len(events),
+        "overlapped": int(overlaps.any(1).sum()),
+        "false_alarms": int((~overlaps.any(0)).sum()),
+        "minutes": round(len(alone) / RATE / 60, 1),
+        "f1_in_noise": event_f1(model, alone, events),
         "f1_among_others": event_f1(model, scene, [event for event in truth if event.label == label]),
     }
 
