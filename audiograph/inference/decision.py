@@ -136,11 +136,12 @@ class DecisionRule:
     def predict_along(self, windows: Iterable[ScoredWindow]) -> Iterator[Prediction]:
         """By a detector's own thresholds, a label carries on while its class leads, so steady rain does not flicker."""
         carries_on = self.spec.model.detect and not self.spec.multi_label and self.options.threshold is None
-        thresholds, label = self.clip_thresholds, ""
+        label = ""
         for window in windows:
-            continues = carries_on and label == self.classes[leader := int(window.scores.argmax())]
-            lowered = np.where(np.arange(len(thresholds)) == leader, SUSTAIN, 1) if continues else 1
-            row = self.predict(window, thresholds * lowered)
+            thresholds, leader = self.clip_thresholds.copy(), int(window.scores.argmax())
+            if carries_on and label == self.classes[leader]:
+                thresholds[leader] *= SUSTAIN
+            row = self.predict(window, thresholds)
             label = row.label
             yield row
 

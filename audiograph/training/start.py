@@ -30,9 +30,10 @@ def starting_weights(recipe: Recipe, fold: int | None = None) -> Path | None:
     if is_run(path):  # without a fold, any of its models will do
         path = FoldFolder(path, fold).model if fold else min(path.glob("*/model.safetensors"), default=path)
     sections: Any = {"audio": True, "encoder": True, "model": {"width"} if recipe.freezes_encoder else set()}
-    if recipe.train.keep_classes and read_spec(path).model.detect:  # all that lies under the readout is frozen
+    old = read_spec(path)
+    if recipe.train.keep_classes and old.model.detect:  # all that lies under the readout is frozen
         sections |= {"edges": True, "model": True}
-    theirs = flatten(read_spec(path).model_dump(include=sections))
+    theirs = flatten(old.model_dump(include=sections))
     for key, ours in flatten(recipe.model_dump(include=sections)).items():
         if ours != theirs[key] and key not in FREE_WHEN_FINE_TUNING:
             raise InputError(
