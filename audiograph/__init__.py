@@ -14,7 +14,7 @@ from audiograph.runtime.errors import AudioError, InputError
 if TYPE_CHECKING:
     from audiograph.inference.predictor import Predictor
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["AudioError", "InputError", "load"]
 
 

@@ -1,10 +1,14 @@
 """Each fold model of a `recipe=everyday` run, with default settings, on the clips and rooms that it did not train on.
 
-python benchmarks/everyday.py DATA_FOLDER RUN
+python benchmarks/everyday.py DATA_FOLDER RUN [float32]
+
+Each is quantised first, as the shipped model's export is. With `float32` it runs as it was trained.
 """
 
 import sys
+import tempfile
 from collections import defaultdict
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -13,11 +17,15 @@ from measuring import record
 from mixing import event_f1, over_folds, sequence
 from scipy.signal import fftconvolve
 
+import audiograph
 from audiograph.audio.discovery import find_recordings
 from audiograph.audio.reading import Source
+from audiograph.audio.sampling import MOST_WINDOWS
+from audiograph.audio.windows import filled
 from audiograph.config.data import DataSettings
 from audiograph.datasets.clips import Clip
 from audiograph.datasets.listing import list_clips
+from audiograph.models.onnx_export import export_onnx
 
 OFFICE = (
     *("door_wood_knock", "keyboard_typing", "mouse_click", "clock_alarm"),
@@ -79,11 +87,24 @@ def measure(model, sets, fold, by_class):
     return {name: round(float(value), 4) for name, value in figures.items()}
 
 
+def quantised(model, sets):
+    """Calibrated on `sets`, which must be among what the model trained on."""
+    clips = [samples for name in ("esc50-16k", "speech", "music", "urbansound") for samples, _ in sets[name]]
+    chosen, size = np.linspace(0, len(clips) - 1, MOST_WINDOWS).astype(int), model.audio.samples
+    with tempfile.TemporaryDirectory() as folder:
+        windows = np.stack([filled(clips[index][:size], size, "zeros") for index in chosen])
+        export_onnx(model.path, path := Path(folder, "model.onnx"), windows)
+        return audiograph.load(path)
+
+
 if __name__ == "__main__":
-    data, run = map(Path, sys.argv[1:])
-    by_class = defaultdict(list)
-    folds = [fold for fold in range(1, 6) if (run / f"fold{fold}").exists()]
-    figures = over_folds({k: measure(fold_model(run, k), test_material(data, k), k, by_class) for k in folds})
+    data, run, in_float32 = Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:] == ["float32"]
+    by_class, folds = defaultdict(list), {}
+    material = lru_cache(2)(partial(test_material, data))
+    for fold in (fold for fold in range(1, 6) if (run / f"fold{fold}").exists()):
+        model, sets = fold_model(run, fold), material(fold)
+        folds[fold] = measure(model if in_float32 else quantised(model, material(fold % 5 + 1)), sets, fold, by_class)
+    figures = over_folds(folds)
     figures["esc50_recall"] = {label: round(float(np.mean(hits)), 3) for label, hits in by_class.items()}
     print(figures)
-    record("everyday", figures)
+    record("everyday_float32" if in_float32 else "everyday", figures)

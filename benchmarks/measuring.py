@@ -15,8 +15,16 @@ RESULTS = Path(__file__).parent / "results"
 
 
 def record(name, figures):
-    cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    machine = {"cpu": cpu[1] if cpu else platform.machine(), "cores": usable_cores(), "torch": version("torch")}
+    about = Path("/proc/cpuinfo").read_text()
+    # A virtual machine's model name may say no more than "AMD EPYC".
+    cpu, family = (re.search(rf"{field}\s*: (.*)", about) for field in ("model name", "cpu family"))
+    machine = {
+        "cpu": cpu[1] if cpu else platform.machine(),
+        "family": family and family[1],
+        "instructions": [name for name in ("avx2", "avx512f", "avx512_vnni", "avx512_bf16") if name in about.split()],
+        "cores": usable_cores(),
+        "torch": version("torch"),
+    }
     write_json(RESULTS / f"{name}.json", {"machine": machine, **figures})
 
 

@@ -1,6 +1,7 @@
 """The shipped model and the graph layers on real audio. Accuracy is not tested here: the model saw these clips."""
 
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,7 +15,8 @@ from audiograph.ablation.probes import waveforms
 from audiograph.datasets.esc50 import list_esc50
 from audiograph.datasets.tu import read_tu
 from audiograph.graph.partition import spectral_partition
-from audiograph.models.spec import checkpoint_path
+from audiograph.models.onnx_export import export_onnx
+from audiograph.models.spec import SHIPPED, checkpoint_path
 
 
 @pytest.fixture(scope="module")
@@ -32,12 +34,31 @@ def test_the_shipped_files_are_small_and_belong_together(shipped):
     assert shipped.engine.name == "onnxruntime" and len(shipped.classes) == 52
 
 
-def test_the_export_scores_real_clips_like_torch(clips, shipped):
-    plain = audiograph.load(shutil.copy(checkpoint_path(None), "plain.safetensors"), "cpu")
+@pytest.fixture
+def samples(clips):
     samples = np.stack([soundfile.read(clip.source.audio, dtype="float32")[0][:80000] for clip in clips[::25]])
     samples[0] = 0
+    return samples
+
+
+def torch_scores(samples, name):
+    plain = audiograph.load(shutil.copy(checkpoint_path(Path(name)), "plain.safetensors"), "cpu")
     assert plain.engine.name == "torch"
-    np.testing.assert_allclose(shipped.engine.score(samples)[0], plain.engine.score(samples)[0], atol=1e-3)
+    return plain.engine.score(samples)[0]
+
+
+@pytest.mark.parametrize("name", SHIPPED)
+def test_an_export_scores_real_clips_like_torch(samples, name):
+    export_onnx(checkpoint_path(Path(name)), Path("m.onnx"))
+    np.testing.assert_allclose(
+        audiograph.load("m.onnx").engine.score(samples)[0], torch_scores(samples, name), atol=1e-3
+    )
+
+
+def test_the_quantised_export_is_close_to_torch_and_ignores_the_batch(samples, shipped):
+    scores, expected = shipped.engine.score(samples)[0], torch_scores(samples, "everyday")
+    assert np.abs(scores - expected).max(1).mean() < 0.01 and np.mean(scores.argmax(1) == expected.argmax(1)) >= 0.98
+    np.testing.assert_array_equal(scores, np.concatenate([shipped.engine.score(one[None])[0] for one in samples]))
 
 
 @pytest.mark.parametrize("options", [{"rate": 44100}, {"rate": 8000}, {"subtype": "PCM_U8"}, {"format": "MP3"}])

@@ -39,8 +39,9 @@ class FactoredSpectrogram(nn.Module):
         fft, hop, batch = self.plain.fft, self.plain.hop, waveform.shape[0]
         count, spans = waveform.shape[1] // hop, math.ceil(fft / hop)
         length = (count + spans - 1) * hop
-        wrapped = self.plain.wrap(waveform)[:, :length]
-        hops = nn.functional.pad(wrapped, (0, length - wrapped.shape[1])).unflatten(1, (-1, hop)).mT
+        spare = waveform.shape[1] + fft - hop - length
+        wrapped = self.plain.wrap(waveform, max(0, -spare))
+        hops = (wrapped[:, :length] if spare > 0 else wrapped).unflatten(1, (-1, hop)).mT
         frames = torch.cat([hops[:, : min(hop, fft - span * hop), span : span + count] for span in range(spans)], dim=1)
         tapered = (frames * self.plain.taper[:, None]).reshape(batch, self.first.shape[1], -1)
         spectrum = self.second @ (self.first @ tapered).reshape(batch, *self.second.shape[:2], count)

@@ -34,10 +34,11 @@ class MelSpectrogram(nn.Module):
         squares = spectrum.square()
         return (squares[..., 0] + squares[..., 1]) @ self.bank
 
-    def wrap(self, waveform: Tensor) -> Tensor:
+    def wrap(self, waveform: Tensor, extra: int = 0) -> Tensor:
+        """With what the first and last frames reach beyond its ends, and `extra` samples more."""
         margin = self.fft - self.hop
         before = waveform[:, waveform.shape[1] - margin // 2 :]
-        return torch.cat([before, waveform, waveform[:, : margin - margin // 2]], dim=1)
+        return torch.cat([before, waveform, waveform[:, : margin - margin // 2 + extra]], dim=1)
 
 
 @cache

@@ -24,6 +24,7 @@ from audiograph.inference.settling import settled_early, without_late_moments
 from audiograph.models.spec import checkpoint_path
 from audiograph.runtime.errors import AudioError, InputError
 from audiograph.runtime.jobs import usable_cores
+from audiograph.runtime.memory import keep_freed_memory
 
 if TYPE_CHECKING:
     from audiograph.inference.explanation import Explanation
@@ -61,6 +62,7 @@ class Predictor:
 
         For a `small_job`, `device="auto"` does not start a GPU where the CPU could run an export.
         """
+        keep_freed_memory()
         self.path = checkpoint_path(None if checkpoint is None else Path(checkpoint))
         spec, self.engine = open_model(self.path, validate(Placement, {"device": device}).device, outputs, small_job)
         self.spec = spec

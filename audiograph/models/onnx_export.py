@@ -4,7 +4,7 @@ import gc
 import json
 import logging
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -21,7 +21,8 @@ from audiograph.models.spec import ModelSpec, read_metadata, read_spec
 from audiograph.runtime.errors import InputError
 from audiograph.runtime.files import content_hash, write_bytes
 
-TOLERANCE = 1e-3
+TOLERANCE = 1e-3  # of any score
+QUANTISED_TOLERANCE = 0.02  # on average over the windows, and over the moments
 
 
 class Exported(nn.Module):
@@ -40,11 +41,13 @@ def check_exportable(spec: ModelSpec) -> None:
         raise InputError("a model with a pretrained encoder cannot be exported: its filter banks run outside torch")
 
 
-def export_onnx(checkpoint: Path, out: Path) -> None:
-    """The file appears only after onnxruntime has reproduced the model's scores."""
+def export_onnx(checkpoint: Path, out: Path, calibration: np.ndarray | None = None) -> None:
+    """The file appears only after onnxruntime has reproduced the model's scores.
+
+    With `calibration`, windows (B, S) of real sound, it is quantised: three in four set the ranges, and the rest check.
+    """
     check_exportable(read_spec(checkpoint))
     import onnx
-    import onnxruntime
 
     model = load_audio_checkpoint(checkpoint).for_inference()
     if model.needs_eigensolver():
@@ -80,15 +83,29 @@ def export_onnx(checkpoint: Path, out: Path) -> None:
         "checkpoint": json.dumps(read_metadata(checkpoint)),
         "multi_label": json.dumps(spec.multi_label),
     }
-    onnx.helper.set_model_props(proto, metadata)
-    content = proto.SerializeToString()
-    session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
-    names = [name for name in ("scores", "moments") if name in expected]
-    found = session.run(names, {"waveform": waveform.numpy()})
-    gap = np.max([np.abs(part - expected[name].numpy()).max() for name, part in zip(names, found, strict=True)])
-    if not gap <= TOLERANCE:
+    gaps = score_gaps(proto.SerializeToString(), waveform, expected)
+    if not (gap := np.max([part.max() for part in gaps])) <= TOLERANCE:
         raise InputError(f"the exported model's scores differ by {gap:.2g}, so it was not written")
-    write_bytes(out, content)
+    if calibration is not None:
+        from audiograph.models.quantisation import quantised
+
+        checks = np.arange(len(calibration)) % 4 == 0
+        proto, waveform = quantised(proto, calibration[~checks]), torch.from_numpy(calibration[checks])
+        gaps = score_gaps(proto.SerializeToString(), waveform, model.score_waveform(waveform)._asdict())
+        if not (gap := np.max([part.mean() for part in gaps])) <= QUANTISED_TOLERANCE:
+            raise InputError(f"in 8 bits this model's scores move by {gap:.2g} on average; export it without quantise")
+    onnx.helper.set_model_props(proto, metadata)
+    write_bytes(out, proto.SerializeToString())
+
+
+def score_gaps(export: bytes, waveform: Tensor, expected: Mapping[str, Tensor | None]) -> list[np.ndarray]:
+    """The most by which any class's score is off: for each window (B,) and, in a detector, each moment (B, steps)."""
+    import onnxruntime
+
+    session = onnxruntime.InferenceSession(export, providers=["CPUExecutionProvider"])
+    wanted = {name: part.numpy() for name in ("scores", "moments") if (part := expected.get(name)) is not None}
+    found = session.run(list(wanted), {"waveform": waveform.numpy()})
+    return [np.abs(part - wanted[name]).max(-1) for name, part in zip(wanted, found, strict=True)]
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Keeping freed memory for the next step, which asks for the same again."""
+"""Keeping freed memory for the next step or recording, which asks for the same again."""
 
 import ctypes
 import platform

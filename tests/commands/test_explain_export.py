@@ -4,19 +4,24 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 import torch
 from helpers import REPOSITORY, call, demo_waveforms, hiss, refusal, untrained, write_audio
+from onnx import numpy_helper
 
 import audiograph
 from audiograph.audio.factored_spectrogram import FactoredSpectrogram
+from audiograph.audio.sampling import sample_windows
 from audiograph.audio.spectrogram import MelSpectrogram
 from audiograph.config.recipe import AudioSettings
 from audiograph.datasets.demo import synthesise
 from audiograph.inference import groups
 from audiograph.inference.explanation import explain
+from audiograph.models import quantisation
 from audiograph.models.checkpoint import load_checkpoint, save_checkpoint
+from audiograph.models.quantisation import quantised
 from audiograph.reports.explanation_page import describe_level, save
 
 
@@ -130,3 +135,49 @@ def test_an_export_scores_like_torch_and_serves_only_its_own_checkpoint(checkpoi
 def test_eigenpooling_that_needs_an_eigensolver_is_refused():
     assert "no eigendecomposition" in refusal("export", saved(model__pool="eigenpool", model__modes=2), "out=a.onnx")
     assert not Path("a.onnx").exists()
+
+
+def test_a_quantised_export_agrees_with_torch_and_ignores_the_batch(checkpoint, demo):
+    result = call("export", f"checkpoint={checkpoint}", "out=m.onnx", f"quantise={demo}")
+    assert (result.status, result.err.strip()) == (0, "written to m.onnx")
+    weights = [part for part in onnx.load("m.onnx").graph.initializer if len(part.dims) == 4]
+    integers = [numpy_helper.to_array(part) for part in weights if part.data_type == onnx.TensorProto.INT8]
+    assert len(integers) == 2 and max(np.abs(part).max() for part in integers) <= 64  # more overflows without VNNI
+    engine, waveforms = audiograph.load("m.onnx").engine, demo_waveforms()
+    [scores] = engine.score(waveforms.numpy(), ["scores"])
+    np.testing.assert_allclose(scores, load_checkpoint(checkpoint).score_waveform(waveforms).scores.detach(), atol=0.03)
+    np.testing.assert_array_equal(engine.score(waveforms[:1].numpy(), ["scores"])[0], scores[:1])
+
+
+def test_a_model_that_8_bits_would_spoil_is_not_exported(checkpoint, demo, monkeypatch):
+    def with_coarse_steps(proto, waveforms):
+        proto = quantised(proto, waveforms)
+        for weight in proto.graph.initializer:
+            if weight.name.endswith("_scale") and not weight.dims:
+                weight.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(weight) * 200, weight.name))
+        return proto
+
+    monkeypatch.setattr(quantisation, "quantised", with_coarse_steps)
+    assert "without quantise" in refusal("export", f"checkpoint={checkpoint}", "out=m.onnx", f"quantise={demo}")
+    assert not Path("m.onnx").exists()
+
+
+def test_a_model_without_large_layers_is_not_quantised():
+    graph = onnx.helper.make_graph([onnx.helper.make_node("Log", ["waveform"], ["scores"])], "small", [], [])
+    with pytest.raises(audiograph.InputError, match="no layer large enough"):
+        quantised(onnx.helper.make_model(graph), np.zeros((16, 100), np.float32))
+
+
+def test_quantising_needs_enough_sound():
+    write_audio("card/silent.wav", np.zeros(16000 * 100))
+    write_audio("card/short.wav", hiss(12))
+    Path("card/broken.wav").write_text("no audio")
+    assert "gives 3 windows of 5 s with sound, and 16" in refusal("export", "out=m.onnx", "quantise=card")
+    assert "not a folder" in refusal("export", "out=m.onnx", "quantise=elsewhere")
+
+
+def test_the_calibration_sample_spans_a_long_recording():
+    write_audio("card/long.wav", np.linspace(0, 0.9, 16000 * 300), subtype="FLOAT")
+    windows = sample_windows(Path("card"), AudioSettings(window=0.1))
+    assert windows.shape == (256, 1600)
+    np.testing.assert_allclose(windows[:, 0], np.linspace(0, 0.9, 256), atol=1e-3)
