@@ -10,6 +10,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor
 
+from audiograph import __version__
 from audiograph.models.checkpoint import save_tensors
 from audiograph.models.classifier import Nodes
 from audiograph.runtime.files import cache_folder, digest
@@ -25,6 +26,7 @@ class EncodedScenes(SceneExamples):
         recipe, encoder = self.recipe, self.model.frame_encoder.eval()
         weights = hashlib.sha256(save({name: part.cpu().contiguous() for name, part in encoder.state_dict().items()}))
         settings = recipe.model_dump(include={"seed", "audio", "encoder", "augment", "scenes", "sources"})
+        settings["version"] = __version__  # a release may mix scenes otherwise
         key = digest(self.corpus.digest, items.tolist(), weights.hexdigest(), settings, recipe.train.balance)
         path = cache_folder() / "scenes" / f"{key}.safetensors"
         try:
