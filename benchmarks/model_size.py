@@ -24,6 +24,6 @@ def size(recipe):
 if __name__ == "__main__":
     study = validate(AblateOptions, read_recipe("esc50_graph_value") | {"recipe": "esc50_graph_value"})
     figures = {arm.name: size(arm.recipe) for arm in arms_of(study, study.part(Recipe))}
-    figures |= {name: size(load_recipe(name)) for name in ("esc50_frames", "esc50_large")}
+    figures |= {name: size(load_recipe(name)) for name in ("esc50_frames", "esc50_long", "esc50_large")}
     print(figures)
     record("model_size", figures)

@@ -161,6 +161,8 @@ class ModelSettings(Section):
     """Baseline without a graph, of which there are `sequence_layers`."""
     sequence_layers: Depth = 0
     """Layers of that baseline, before pooling."""
+    members: Annotated[int, Field(ge=1, le=64)] = 1
+    """Networks in an ensemble. Each learns alone from the same batches, and their logits are averaged."""
     detect: bool = False
     """Score every class at every moment, and train on scenes."""
     moment_width: Width = 256
@@ -317,6 +319,12 @@ class Recipe(Section):
         if self.model.detect and self.audio.fill == "repeat":
             raise ValueError(
                 "a detector would find a short recording's events again in each repeat; use audio.fill=zeros"
+            )
+        own_network = self.train.init == "scratch" and self.encoder.kind != "pretrained"
+        if self.model.members > 1 and (self.model.detect or self.data.kind == "tu" or not own_network):
+            raise ValueError(
+                "an ensemble (model.members) needs audio, model.detect=false, train.init=scratch "
+                "and an encoder that is not pretrained"
             )
         if self.freezes_encoder and (self.train.init == "scratch" or not self.model.detect):
             raise ValueError("scenes.count and train.keep_classes need model.detect=true and a train.init")

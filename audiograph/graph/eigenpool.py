@@ -90,7 +90,7 @@ class EigenPool(nn.Module):
         return max(1, nodes // self.pool_size) if self.pool_size else 1
 
     def needs_eigensolver(self, nodes: int) -> bool:
-        """Whether graphs padded to `nodes` call `eigh`, which neither ONNX nor a CUDA graph can hold."""
+        """Whether graphs padded to `nodes` must call `eigh`, which neither ONNX nor a CUDA graph can hold."""
         spectral = self.partition == "spectral"
         return self.modes > 1 or (spectral and partition_needs_eigensolver(nodes, self.clusters(nodes)))
 
@@ -102,6 +102,9 @@ class EigenPool(nn.Module):
         elif self.partition == "time":
             members = time_partition(mask, self.pool_size)
         else:
-            members = spectral_partition(adj, mask, self.pool_size, self.needs_eigensolver(adj.shape[1]))
+            # On a CPU the eigensolver is faster. Evaluation does without it, so that it equals an export.
+            trains_on_cpu = self.training and adj.is_cpu and not torch.compiler.is_compiling()
+            eigensolver = trains_on_cpu or self.needs_eigensolver(adj.shape[1])
+            members = spectral_partition(adj, mask, self.pool_size, eigensolver)
         signal = None if assign_x is None else node_energy(assign_x)
         return eigen_pool(x, adj, members, self.modes, self.normalized, signal)

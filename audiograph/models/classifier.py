@@ -1,5 +1,6 @@
 """The one path from input to scores: audio, frames, nodes, edges, pooling, scores."""
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -12,9 +13,12 @@ from audiograph.graph.edges import similarity_edges, temporal_edges
 from audiograph.graph.eigenpool import EigenPool
 from audiograph.graph.graph import Graph, node_mask
 from audiograph.models.encoders import encoder_class
+from audiograph.models.encoders.base import FrameEncoder
 from audiograph.models.graph_encoder import GraphEncoder, Level
 from audiograph.models.moments import MomentHead, presence_logits
 from audiograph.models.spec import ModelSpec
+
+CLASS_LAYER = re.compile(r"(others\.\d+\.|moment_head\.)?output")
 
 
 class Output(NamedTuple):
@@ -23,6 +27,7 @@ class Output(NamedTuple):
     levels: list[Level]
     features: Sequence[Tensor] = ()  # of the nodes, then of each level's clusters
     moments: Tensor | None = None  # (B, steps, C) logits, from a detector
+    members: Sequence["Output"] = ()  # of an ensemble, whose `logits` are their mean; all else is the first's
 
 
 class Nodes(NamedTuple):
@@ -92,7 +97,7 @@ class Classifier(nn.Module):
 
     def class_layers(self) -> dict[str, nn.Linear]:
         """The layers that have a row for each class, by name."""
-        found = ((name, layer) for name, layer in self.named_modules() if name in ("output", "moment_head.output"))
+        found = ((name, layer) for name, layer in self.named_modules() if CLASS_LAYER.fullmatch(name))
         return {name: layer for name, layer in found if isinstance(layer, nn.Linear)}
 
     def classify(self, graph: Graph, assign_x: Tensor | None = None, steps: Tensor | None = None) -> Output:
@@ -177,9 +182,27 @@ class AudioClassifier(Classifier):
 
     def for_inference(self) -> "AudioClassifier":
         """Faster, but no longer fit to be trained or saved."""
-        self.eval().frame_encoder.fold_norms()
+        for encoder in [module for module in self.eval().modules() if isinstance(module, FrameEncoder)]:
+            encoder.fold_norms()
         return self.requires_grad_(False)
 
 
+class Ensemble(AudioClassifier):
+    """It is its own first member, so whatever looks into a model's graph sees that member's."""
+
+    def __init__(self, spec: ModelSpec, mel_bank: Tensor | None = None) -> None:
+        super().__init__(spec, mel_bank)
+        bank = self.frontend.get_buffer("bank")
+        self.others = nn.ModuleList(AudioClassifier(spec, bank) for _ in range(spec.model.members - 1))
+        for other in self.others:
+            del other.frontend  # all hear the same frames
+
+    def forward(self, frames: Tensor | Nodes, edge_frames: Tensor | None = None) -> Output:
+        members = [super().forward(frames, edge_frames), *(other(frames, edge_frames) for other in self.others)]
+        return members[0]._replace(logits=torch.stack([member.logits for member in members]).mean(0), members=members)
+
+
 def build(spec: ModelSpec, mel_bank: Tensor | None = None) -> Classifier:
-    return GraphClassifier(spec) if spec.graph_shape else AudioClassifier(spec, mel_bank)
+    if spec.graph_shape:
+        return GraphClassifier(spec)
+    return (Ensemble if spec.model.members > 1 else AudioClassifier)(spec, mel_bank)

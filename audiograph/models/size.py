@@ -44,8 +44,8 @@ def check_size(
             f"audio.window, audio.hop and the encoder's stride give {nodes} nodes; the range is 1 to {MAX_NODES}"
         )
     found += graph_stages(settings.model, nodes, features, classes)
-    if (total := sum(stage.parameters for stage in found)) > MAX_PARAMETERS:
-        keys = max(found, key=lambda stage: stage.parameters).keys
+    if (total := settings.model.members * sum(stage.parameters for stage in found)) > MAX_PARAMETERS:
+        keys = max(found, key=lambda stage: stage.parameters).keys + ", model.members" * (settings.model.members > 1)
         raise InputError(f"the model would have about {total:,} parameters; the limit is {MAX_PARAMETERS:,} ({keys})")
     if (widest := max(found, key=lambda stage: stage.activations)).activations > MAX_ACTIVATIONS:
         raise InputError(

@@ -22,6 +22,9 @@ def losses(
     output: Output, targets: Tensor, recipe: Recipe, multi_label: bool, marks: Tensor | None = None
 ) -> dict[str, Tensor]:
     """Each term in use before weighting, and their weighted sum as `loss`."""
+    if output.members:  # a loss on their mean would let them lean on each other, and err alike
+        each = [losses(member, targets, recipe, multi_label, marks) for member in output.members]
+        return {name: torch.stack([terms[name] for terms in each]).mean() for name in each[0]}
     settings = recipe.loss
     logits = output.logits
     if marks is not None:

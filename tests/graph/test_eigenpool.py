@@ -160,8 +160,16 @@ def test_cliques_are_split_only_when_there_are_fewer_than_clusters(cliques):
 def test_a_layer_says_whether_it_calls_the_eigensolver(pool, nodes, needed, monkeypatch):
     calls, eigh = [], torch.linalg.eigh
     monkeypatch.setattr(torch.linalg, "eigh", lambda matrix: calls.append(1) or eigh(matrix))
-    assert pool(*random_graphs((nodes,))).graph.x.shape[1] == pool.clusters(nodes)
+    assert pool.eval()(*random_graphs((nodes,))).graph.x.shape[1] == pool.clusters(nodes)
     assert pool.needs_eigensolver(nodes) == bool(calls) == needed
+
+
+def test_training_on_a_cpu_gets_the_same_clusters_from_the_eigensolver(monkeypatch):
+    calls, eigh = [], torch.linalg.eigh
+    monkeypatch.setattr(torch.linalg, "eigh", lambda matrix: calls.append(1) or eigh(matrix))
+    pool, graph = EigenPool(4), random_graphs((16, 12))
+    assert_close(pool.train()(*graph).assignment, pool.eval()(*graph).assignment)
+    assert len(calls) == 1
 
 
 @pytest.mark.parametrize("normalized", [False, True])
