@@ -1,11 +1,15 @@
 """Clips per second of `train`, beside a plain loop over the same model whose DataLoader decodes each clip.
 
-python benchmarks/training_speed.py ESC50_FOLDER
+python benchmarks/training_speed.py ESC50_FOLDER [OTHER_CHECKOUT]
+
+With another checkout, it instead sets float32 training in this one against that in the other.
 """
 
+import statistics
 import sys
 import tempfile
 import time
+from contextlib import chdir
 from pathlib import Path
 
 import soundfile
@@ -55,22 +59,39 @@ def plain_loop(corpus, spec, recipe, loader_workers):
         optimizer.zero_grad()
 
 
-def command(root, folds):
+def command(root, folds, *more_keys):
     """Summed over the folds that train at once, in an epoch after the first."""
     with tempfile.TemporaryDirectory() as out:
         keys = ("recipe=esc50", f"data.root={root}", f"folds={folds}", f"train.epochs={EPOCHS}", f"out={out}")
-        run_process(sys.executable, "-m", "audiograph.train", *keys)
+        run_process(sys.executable, "-m", "audiograph.train", *keys, *more_keys)
         epochs = [read_json(path)[-2] for path in Path(out).glob("fold*/history.json")]
     return round(sum(TRAINING_CLIPS / epoch["seconds"] for epoch in epochs))
 
 
-if __name__ == "__main__":
-    root = sys.argv[1]
+def against_checkout(root, other):
+    """Two folds at once; the median of three turns each."""
+
+    def within(checkout):
+        with chdir(checkout):  # `python -m` looks in the working folder first
+            return command(root, "1,2", "train.precision=float32")
+
+    turns = [(within(Path(__file__).parent.parent), within(other)) for _ in range(3)]
+    ours, theirs = map(statistics.median, zip(*turns, strict=True))
+    return {"clips_per_second": {"this": ours, "other": theirs}, "speed_up": round(ours / theirs, 2)}
+
+
+def against_plain_loop(root):
     recipe = load_recipe("esc50", {"data.root": root})
     corpus, spec = prepare(recipe, None, torch.device("cpu"))
     figures = {
         f"plain_{workers}_loader_workers": plain_loop(corpus, spec, recipe, workers) for workers in (0, usable_cores())
     }
     figures |= {"train_one_fold": command(root, "1"), "train_two_folds": command(root, "1,2")}
+    return {"audio": corpus.clips[0].source.audio.suffix, "clips_per_second": figures}
+
+
+if __name__ == "__main__":
+    root, *other = (Path(argument).absolute() for argument in sys.argv[1:])
+    figures = against_checkout(root, *other) if other else against_plain_loop(root)
     print(figures)
-    record("training_speed", {"audio": corpus.clips[0].source.audio.suffix, "clips_per_second": figures})
+    record("training_float32" if other else "training_speed", figures)
