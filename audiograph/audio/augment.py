@@ -81,10 +81,21 @@ def steps_of(like: Tensor, dim: int) -> Tensor:
     return torch.arange(like.shape[dim], device=like.device)
 
 
+def loud_frame(loudness: Tensor) -> Tensor:
+    """(B, 1), drawn in proportion to `loudness` (B, T)."""
+    return (loudness / -uniform(loudness, 1e-6, 1, loudness.shape[1]).log()).argmax(1, keepdim=True)
+
+
+def excerpt(power: Tensor, length: int) -> Tensor:
+    """`length` frames around a loud one, so that none is all silence. The window wraps around."""
+    first = loud_frame(power.sum(2).sqrt()) - (uniform(power, 0.1, 0.9) * length).long()
+    return take_steps(power, (first + torch.arange(length, device=power.device)) % power.shape[1])
+
+
 def crop(power: Tensor, share: float) -> Tensor:
     """Keep 5% to 100% of the window around a loud frame, as if the recording were that short."""
     length = power.shape[1]
-    centre = (power.sum(2) / -uniform(power, 1e-6, 1, length).log()).argmax(1, keepdim=True)
+    centre = loud_frame(power.sum(2))
     span = length * 20 ** uniform(power, -1, 0)
     first = centre - span * uniform(power, 0, 0.8)
     inside = (steps_of(power, 1) >= first) & (steps_of(power, 1) <= first + span)
@@ -133,7 +144,7 @@ def mix(
 
 def add_hiss(power: Tensor, targets: Tensor, noise: Tensor, share: float, only_share: float) -> tuple[Tensor, Tensor]:
     """Lay noise from white to pink under some clips, and replace others by unlabelled noise."""
-    batch, _, bands = power.shape
+    batch, length, bands = power.shape
     position = steps_of(power, 2) / bands
     slope = uniform(power, -0.4, 1.3).clamp(min=0)  # steeper noise is wind or an engine, not hiss
     knee = 10 ** uniform(power, -2, 0)
@@ -142,7 +153,7 @@ def add_hiss(power: Tensor, targets: Tensor, noise: Tensor, share: float, only_s
     alone = chance(power, only_share)
     level = loudness(power) * 10 ** (-uniform(power, *HISS_BELOW_PEAK_DB) / 10)
     level = torch.where(alone, 1, level * chance(power, share))
-    floor = pick(noise, batch)
+    floor = pick(noise[:, :length], batch)
     return torch.addcmul(power * ~alone[..., None], floor, (level * colour)[:, None]), targets * ~alone
 
 

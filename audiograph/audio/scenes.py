@@ -13,6 +13,7 @@ from audiograph.audio.augment import (
     change_speed,
     decibels,
     either,
+    loud_frame,
     low_pass,
     mask,
     pick,
@@ -142,7 +143,7 @@ class SceneMixer(NamedTuple):
         """(B, T) gains that keep a stretch around a loud frame of some clips, and all of the others."""
         length, frames = envelope.shape[1], steps_of(envelope, 1)
         shortest = min(1, SHORTEST_CROP_SECONDS / (self.acoustics.steps * self.acoustics.step_seconds))
-        centre = (envelope / -uniform(envelope, 1e-6, 1, length).log()).argmax(1, keepdim=True)
+        centre = loud_frame(envelope)
         span = length * uniform(envelope, math.log(shortest), 0).exp()
         first = centre - span * uniform(envelope, 0, 0.7)
         gate = (torch.minimum(frames - first, first + span - frames) / FADE_FRAMES + 1).clamp(0, 1).square()

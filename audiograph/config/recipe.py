@@ -162,7 +162,7 @@ class ModelSettings(Section):
     sequence_layers: Depth = 0
     """Layers of that baseline, before pooling."""
     members: Annotated[int, Field(ge=1, le=64)] = 1
-    """Networks in an ensemble. Each learns alone from the same batches, and their logits are averaged."""
+    """Networks in an ensemble. Each learns alone, from batches of its own, and their logits are averaged."""
     detect: bool = False
     """Score every class at every moment, and train on scenes."""
     moment_width: Width = 256
@@ -207,6 +207,8 @@ class AugmentSettings(Section):
     """Largest gain either way of a smooth random equaliser."""
     low_pass: Share = 0
     """Share of clips that lose their upper bands."""
+    excerpt: Positive | None = None
+    """Seconds of each window to train on, which is quicker; the last tenth of the epochs takes whole windows."""
     crop: Share = 0
     """Share of clips cut down to a stretch around a loud moment."""
     mix: Share = 0
@@ -320,12 +322,14 @@ class Recipe(Section):
             raise ValueError(
                 "a detector would find a short recording's events again in each repeat; use audio.fill=zeros"
             )
-        own_network = self.train.init == "scratch" and self.encoder.kind != "pretrained"
-        if self.model.members > 1 and (self.model.detect or self.data.kind == "tu" or not own_network):
-            raise ValueError(
-                "an ensemble (model.members) needs audio, model.detect=false, train.init=scratch "
-                "and an encoder that is not pretrained"
-            )
+        on_mel_windows = not self.model.detect and self.data.kind != "tu" and self.encoder.kind != "pretrained"
+        for key, used in (("model.members", self.model.members > 1), ("augment.excerpt", self.augment.excerpt)):
+            if used and not on_mel_windows:
+                raise ValueError(f"{key} needs audio, model.detect=false and an encoder that is not pretrained")
+        if self.model.members > 1 and self.train.init != "scratch":
+            raise ValueError("model.members needs train.init=scratch, as members must start from different weights")
+        if self.augment.excerpt and self.augment.excerpt > self.audio.window:
+            raise ValueError("augment.excerpt cannot be longer than audio.window")
         if self.freezes_encoder and (self.train.init == "scratch" or not self.model.detect):
             raise ValueError("scenes.count and train.keep_classes need model.detect=true and a train.init")
         if self.train.refit_readout and (self.train.keep_classes or not self.model.detect):

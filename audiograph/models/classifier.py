@@ -27,7 +27,7 @@ class Output(NamedTuple):
     levels: list[Level]
     features: Sequence[Tensor] = ()  # of the nodes, then of each level's clusters
     moments: Tensor | None = None  # (B, steps, C) logits, from a detector
-    members: Sequence["Output"] = ()  # of an ensemble, whose `logits` are their mean; all else is the first's
+    members: Sequence["Output"] = ()  # of an ensemble in training
 
 
 class Nodes(NamedTuple):
@@ -154,7 +154,7 @@ class AudioClassifier(Classifier):
         edges = self.spec.edges
         kind = kind or edges.temporal
         radius = -1 if kind == "none" else edges.radius
-        return temporal_edges(mask, radius, kind == "ring", edges.weighted, self.frame_encoder.steps)
+        return temporal_edges(mask, radius, kind == "ring", edges.weighted, self.frame_encoder.steps[: mask.shape[1]])
 
     def connect(self, nodes: Nodes, temporal: str | None = None) -> Graph:
         edges, mask = self.spec.edges, node_mask(nodes.x, None)
@@ -164,7 +164,8 @@ class AudioClassifier(Classifier):
         return Graph(nodes.x, adj, mask)
 
     def classify(self, graph: Graph, assign_x: Tensor | None = None, steps: Tensor | None = None) -> Output:
-        output = super().classify(graph, assign_x, self.frame_encoder.steps if steps is None else steps)
+        steps = self.frame_encoder.steps[: graph.x.shape[1]] if steps is None else steps  # an excerpt has fewer
+        output = super().classify(graph, assign_x, steps)
         if self.moment_head is None:
             return output
         logits = self.moment_head(output.features, [level.pooled.assignment for level in output.levels])
@@ -198,8 +199,15 @@ class Ensemble(AudioClassifier):
             del other.frontend  # all hear the same frames
 
     def forward(self, frames: Tensor | Nodes, edge_frames: Tensor | None = None) -> Output:
-        members = [super().forward(frames, edge_frames), *(other(frames, edge_frames) for other in self.others)]
-        return members[0]._replace(logits=torch.stack([member.logits for member in members]).mean(0), members=members)
+        """All hear the same `frames` (B, T, M) or, in training, each its own of (members, B, T, M)."""
+        assert isinstance(frames, Tensor)
+        networks = [super().forward, *self.others]
+        if frames.ndim == 3:
+            outputs = [network(frames, edge_frames) for network in networks]
+            return outputs[0]._replace(logits=torch.stack([output.logits for output in outputs]).mean(0))
+        edges = [None] * len(frames) if edge_frames is None else edge_frames
+        members = [network(*own) for network, *own in zip(networks, frames, edges, strict=True)]
+        return members[0]._replace(members=members)
 
 
 def build(spec: ModelSpec, mel_bank: Tensor | None = None) -> Classifier:

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from audiograph.audio.augment import NOISE_CLIPS, Augmenter
+from audiograph.audio.augment import NOISE_CLIPS, Augmenter, excerpt
 from audiograph.config.recipe import Recipe
 from audiograph.datasets.corpus import Corpus, FrameStore, GraphStore
 from audiograph.evaluation.heldout import HeldOut
@@ -29,6 +29,7 @@ class Examples:
     def __init__(self, corpus: Corpus, device: torch.device) -> None:
         self.corpus, self.device = corpus, device
         self.index_device = torch.device("cpu")
+        self.excerpt_frames: int | None = None  # to which augmentation cuts a window
         self.targets, self.owners = torch.from_numpy(corpus.targets), torch.from_numpy(corpus.owners)
 
     def targets_of(self, indices: Tensor) -> Tensor:
@@ -53,6 +54,10 @@ class FrameExamples(Examples):
             noise = model.frontend(white.to(self.device))
             noise = noise / noise.mean()
         self.augmenter = Augmenter(recipe.augment, noise, corpus.multi_label)
+        self.members, encoder = recipe.model.members, model.frame_encoder
+        if recipe.augment.excerpt:
+            steps = min(max(2, round(recipe.augment.excerpt / encoder.step_seconds)), encoder.step_count)
+            self.excerpt_frames = min(steps * encoder.stride, recipe.audio.frames)
 
     def frames_of(self, indices: Tensor) -> Tensor:
         if isinstance(self.frames, Tensor):
@@ -63,7 +68,11 @@ class FrameExamples(Examples):
         frames = self.frames_of(indices)
         if not augment:
             return Batch((frames,), self.targets_of(indices))
+        frames = excerpt(frames, self.excerpt_frames) if self.excerpt_frames else frames
         frames, targets, edge_frames = self.augmenter(frames, self.targets_of(indices))
+        if self.members > 1:  # a batch for each
+            frames, targets = (part.unflatten(0, (self.members, -1)) for part in (frames, targets))
+            edge_frames = None if edge_frames is None else edge_frames.view_as(frames)
         return Batch((frames, edge_frames), targets)
 
 

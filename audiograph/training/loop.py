@@ -31,6 +31,7 @@ from audiograph.training.start import starting_weights
 
 SAVE_INTERVAL_SECONDS = 5
 CURVE_POINTS = 5
+EXCERPT_EPOCHS = 0.9  # as a share; the rest accustom the model to whole windows
 SETTLING_BATCH, SETTLING_BATCHES = 64, 25
 
 History = list[dict[str, float]]
@@ -89,7 +90,10 @@ class Trainer:
         network: nn.Module = nn.parallel.DistributedDataParallel(model) if self.ranks.size > 1 else model
         mode = "reduce-overhead" if model.device.type == "cuda" else None
         self.network = compiled(network, mode=mode) if settings.compile else network
-        self.update: Step = ReplayedStep(self.run_step) if self.can_replay() else self.run_step
+        self.update = self.new_update()
+
+    def new_update(self) -> Step:
+        return ReplayedStep(self.run_step) if self.can_replay() else self.run_step
 
     def can_replay(self) -> bool:
         # Transformers, DistributedDataParallel and an eigensolver all consult the host during a step.
@@ -120,6 +124,8 @@ class Trainer:
     def train_epoch(self, epoch: int) -> dict[str, float]:
         self.model.train()
         self.frozen.eval()
+        if self.examples.excerpt_frames and epoch >= int(EXCERPT_EPOCHS * self.recipe.train.epochs):
+            self.examples.excerpt_frames, self.update = None, self.new_update()  # a replayed step has fixed shapes
         batches = self.batches(epoch)
         torch.manual_seed(seed_for(self.recipe.seed, self.fold, epoch, self.ranks.rank + 1))
         records = [self.step(indices, epoch * self.steps + index) for index, indices in enumerate(batches)]
@@ -145,8 +151,13 @@ class Trainer:
         return {name: term.detach() for name, term in terms.items()}
 
     def batches(self, epoch: int) -> Tensor:
-        """This rank's example indices, (steps, batch). The last batch is filled from the first."""
+        """This rank's example indices, (steps, members · batch): each member of an ensemble has its own order."""
         generator = torch.Generator().manual_seed(seed_for(self.recipe.seed, self.fold, epoch, 0))
+        orders = [self.shuffled(generator) for _ in range(self.recipe.model.members)]
+        return torch.cat(orders, dim=1).to(self.examples.index_device)
+
+    def shuffled(self, generator: torch.Generator) -> Tensor:
+        """(steps, batch). The last batch is filled from the first."""
         draws = self.steps * self.ranks.size * self.rank_batch
         if self.recipe.train.balance or self.corpus.weights is not None:
             chances = self.chances.cumsum(0)
@@ -158,8 +169,7 @@ class Trainer:
             order = torch.randperm(len(self.train_indices), generator=generator)[
                 torch.arange(draws) % len(self.train_indices)
             ]
-        indices = self.train_indices[order].view(self.steps, self.ranks.size, self.rank_batch)[:, self.ranks.rank]
-        return indices.to(self.examples.index_device)
+        return self.train_indices[order].view(self.steps, self.ranks.size, self.rank_batch)[:, self.ranks.rank]
 
     def finish(self) -> None:
         drawn = self.train_indices[self.chances > 0]

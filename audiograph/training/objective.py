@@ -21,9 +21,12 @@ def marked_loss(logits: Tensor, marks: Tensor) -> Tensor:
 def losses(
     output: Output, targets: Tensor, recipe: Recipe, multi_label: bool, marks: Tensor | None = None
 ) -> dict[str, Tensor]:
-    """Each term in use before weighting, and their weighted sum as `loss`."""
+    """Each term in use before weighting, and their weighted sum as `loss`.
+
+    An ensemble takes `targets` (members, B, C).
+    """
     if output.members:  # a loss on their mean would let them lean on each other, and err alike
-        each = [losses(member, targets, recipe, multi_label, marks) for member in output.members]
+        each = [losses(member, own, recipe, multi_label) for member, own in zip(output.members, targets, strict=True)]
         return {name: torch.stack([terms[name] for terms in each]).mean() for name in each[0]}
     settings = recipe.loss
     logits = output.logits

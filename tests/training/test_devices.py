@@ -87,6 +87,12 @@ def test_a_step_stays_on_its_device_and_reads_no_value(meta_trainer, pool):
     assert sum(len(part.state) for part in trainer.optimizers.parts) == len(list(trainer.model.parameters()))
 
 
+def test_so_does_an_ensembles_step_on_excerpts(meta_trainer):
+    trainer = meta_trainer(model__members=2, augment__excerpt=1, **AUGMENTED)
+    _, second, third = (recorded_step(trainer, step) for step in range(3))
+    assert second == third
+
+
 def test_a_detectors_steps_are_all_alike_so_that_one_can_be_replayed(meta_trainer):
     trainer = meta_trainer(model__detect=True, model__learned_layers=1, model__weigh_readout=True, **AUGMENTED)
     _, second, third = (recorded_step(trainer, step) for step in range(3))
@@ -114,6 +120,7 @@ def test_cuda_equals_cpu(pool, monkeypatch):
         ["model.pool=diffpool"],
         ["model.pool=eigenpool"],
         ["model.detect=true", "model.learned_layers=1", "train.min_steps=20"],
+        ["model.members=2", "augment.excerpt=1"],
         ["train.compile=true"],
     ],
 )

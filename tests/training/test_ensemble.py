@@ -27,16 +27,22 @@ def test_its_logits_are_the_mean_of_different_members():
     assert not torch.allclose(first.logits, others[0].logits, atol=0.1)
 
 
-def test_a_member_learns_as_if_it_were_alone():
-    trainer = tiny_trainer(model__members=2, loss__link=1)
-    inputs, targets, _ = trainer.examples.batch(torch.arange(4))
-    model = trainer.model.eval()
-    [other] = model.others
-    together, alone = (
-        torch.autograd.grad(losses(each(*inputs), targets, trainer.recipe, False)["loss"], list(other.parameters()))
-        for each in (model, other)
-    )
-    assert_close([2 * gradient for gradient in together], list(alone))
+def test_a_member_learns_from_its_own_batch_as_if_it_were_alone():
+    trainer = tiny_trainer(model__members=2, loss__link=1, augment__stale_edges=True)
+    (frames, edge_frames), targets, _ = trainer.examples.batch(torch.tensor([0, 2, 4, 6, 1, 3, 5, 7]), augment=True)
+    assert targets.argmax(2).tolist() == [[0] * 4, [1] * 4]
+    [other] = trainer.model.others
+
+    def gradients(output, targets):
+        return torch.autograd.grad(losses(output, targets, trainer.recipe, False)["loss"], list(other.parameters()))
+
+    together = gradients(trainer.model(frames, edge_frames), targets)
+    assert_close([2 * part for part in together], list(gradients(other(frames[1], edge_frames[1]), targets[1])))
+
+
+def test_each_member_sees_every_clip_in_its_own_order():
+    first, second = (order.flatten().tolist() for order in tiny_trainer(model__members=2).batches(0).chunk(2, dim=1))
+    assert first != second and sorted(first) == sorted(second) == list(range(8))
 
 
 def test_no_members_class_layer_goes_to_muon():
@@ -45,8 +51,8 @@ def test_no_members_class_layer_goes_to_muon():
 
 
 def test_it_trains_exports_and_explains(demo, no_figures):
-    keys = ("recipe=demo", f"data.root={demo / 'train'}", "model.members=2", "folds=1", "train.epochs=12", "out=run")
-    assert call("train", *keys).status == 0
+    keys = ("recipe=demo", f"data.root={demo / 'train'}", "model.members=2", "augment.excerpt=1", "folds=1")
+    assert call("train", *keys, "out=run").status == 0
     checkpoint, waveforms = Path("run/fold1/model.safetensors"), demo_waveforms()
     expected = load_checkpoint(checkpoint).score_waveform(waveforms).scores.detach()
     assert call("export", f"checkpoint={checkpoint}", "out=m.onnx", f"quantise={demo}").status == 0
@@ -57,7 +63,7 @@ def test_it_trains_exports_and_explains(demo, no_figures):
 
 @pytest.mark.parametrize("key", ["model.detect=true", "train.init=shipped", "encoder.kind=pretrained", "data.kind=tu"])
 def test_what_cannot_be_an_ensemble_is_refused(key):
-    assert "an ensemble (model.members) needs" in refusal("train", "recipe=demo", "model.members=2", key)
+    assert "model.members needs" in refusal("train", "recipe=demo", "model.members=2", key)
 
 
 def test_every_member_counts_towards_the_size():

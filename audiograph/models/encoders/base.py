@@ -1,5 +1,6 @@
 """The interface of frame encoders: frames (B, T, M) to node features (B, N, F)."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
@@ -58,8 +59,10 @@ class FrameEncoder(nn.Module):
         return audible_frames(frames.amax(2), self.spec.audio.range_db)
 
     def audible_nodes(self, frames: Tensor) -> Tensor:
-        audible = nn.functional.pad(self.audible(frames).float(), (0, self.stride))[:, : self.step_count * self.stride]
-        return (audible.unflatten(1, (self.step_count, self.stride)).sum(2) > 0)[:, self.steps]
+        count = min(self.step_count, math.ceil(frames.shape[1] / self.stride))  # an excerpt has fewer
+        audible = nn.functional.pad(self.audible(frames).float(), (0, self.stride))[:, : count * self.stride]
+        audible = audible.unflatten(1, (count, self.stride)).sum(2) > 0
+        return audible[:, self.steps] if count == self.step_count else audible
 
     def by_step(self, values: Tensor) -> Tensor:
         """(B, steps, F): the largest of the `values` (B, N, F) of each time step's nodes."""
