@@ -1,0 +1,31 @@
+"""Record the finished folds of runs that take hours, with the clips that they got wrong.
+
+python benchmarks/fold_results.py NAME RUN [RUN ...]
+
+Folds that were recorded under NAME before are kept. The mistakes let a later run be compared clip by clip.
+"""
+
+import csv
+import sys
+from pathlib import Path
+
+from measuring import RESULTS, record
+
+from audiograph.runtime.files import read_json
+
+
+def figures_of(fold):
+    with (fold / "predictions.csv").open(encoding="utf-8", newline="") as file:
+        rows = list(csv.DictReader(file))
+    wrong = [Path(row["file"]).stem for row in rows if row["correct"] == "0"]
+    seconds = sum(epoch["seconds"] for epoch in read_json(fold / "history.json"))
+    return {"accuracy": round(1 - len(wrong) / len(rows), 4), "seconds": round(seconds), "wrong": " ".join(wrong)}
+
+
+if __name__ == "__main__":
+    name, *runs = sys.argv[1:]
+    folds = read_json(path)["folds"] if (path := RESULTS / f"{name}.json").exists() else {}
+    for held_out in (path for run in runs for path in Path(run).glob("fold*/heldout.safetensors")):
+        folds[held_out.parent.name.removeprefix("fold")] = figures_of(held_out.parent)
+    print({fold: figures["accuracy"] for fold, figures in sorted(folds.items())})
+    record(name, {"folds": dict(sorted(folds.items()))})
