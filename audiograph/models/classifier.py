@@ -206,7 +206,7 @@ class Ensemble(AudioClassifier):
             outputs = [network(frames, edge_frames) for network in networks]
             return outputs[0]._replace(logits=torch.stack([output.logits for output in outputs]).mean(0))
         edges = [None] * len(frames) if edge_frames is None else edge_frames
-        members = [network(*own) for network, *own in zip(networks, frames, edges, strict=True)]
+        members = [network(own, edge) for network, own, edge in zip(networks, frames, edges, strict=True)]
         return members[0]._replace(members=members)
 
 
