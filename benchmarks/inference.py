@@ -13,7 +13,6 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import chdir
 from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
@@ -91,17 +90,14 @@ def scaling(scratch):
 
 def against_checkout(scratch, other):
     """Each with its own shipped model."""
-
-    def within(checkout, *keys):
-        with chdir(checkout):  # `python -m` looks in the working folder first
-            return run_process(*PREDICT, *keys)
-
     checkouts = {"this": Path(__file__).parent.parent, "other": Path(other)}
     cases = {"1 file": ("1", "clips"), "2000 files": ("2000", "clips"), "1 hour, events": ("1h.wav", "events")}
     figures = {}
     for case, (name, mode) in cases.items():
         keys = f"input={scratch / name}", f"mode={mode}"
-        medians = in_turns({side: partial(within, folder, *keys) for side, folder in checkouts.items()})
+        medians = in_turns(
+            {side: partial(run_process, *PREDICT, *keys, checkout=path) for side, path in checkouts.items()}
+        )
         figures[case] = medians | {"speed_up": round(medians["other"]["seconds"] / medians["this"]["seconds"], 2)}
     return figures
 

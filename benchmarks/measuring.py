@@ -39,10 +39,15 @@ def side_by_side(functions, rounds=7):
     return best
 
 
-def run_process(*command):
-    """Seconds and peak MiB of a whole process. The peak is never below the size of this one."""
+def run_process(*command, checkout=None):
+    """Seconds and peak MiB of a whole process. The peak is never below the size of this one.
+
+    It runs within `checkout`, where `python -m` looks first.
+    """
     started = time.perf_counter()
-    process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    process = subprocess.Popen(
+        list(map(str, command)), cwd=checkout, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise SystemExit(f"failed: {' '.join(map(str, command))}")

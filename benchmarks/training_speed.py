@@ -2,14 +2,14 @@
 
 python benchmarks/training_speed.py ESC50_FOLDER [OTHER_CHECKOUT]
 
-With another checkout, it instead sets float32 training in this one against that in the other.
+With another checkout, it instead sets float32 training in this one against that in the other. To time the
+kernels of a CPU that ends at AVX2 on a newer one, set ATEN_CPU_CAPABILITY=avx2 and ONEDNN_MAX_CPU_ISA=AVX2.
 """
 
 import statistics
 import sys
 import tempfile
 import time
-from contextlib import chdir
 from pathlib import Path
 
 import soundfile
@@ -59,23 +59,19 @@ def plain_loop(corpus, spec, recipe, loader_workers):
         optimizer.zero_grad()
 
 
-def command(root, folds, *more_keys):
+def command(root, folds, *more_keys, checkout=None):
     """Summed over the folds that train at once, in an epoch after the first."""
     with tempfile.TemporaryDirectory() as out:
         keys = ("recipe=esc50", f"data.root={root}", f"folds={folds}", f"train.epochs={EPOCHS}", f"out={out}")
-        run_process(sys.executable, "-m", "audiograph.train", *keys, *more_keys)
+        run_process(sys.executable, "-m", "audiograph.train", *keys, *more_keys, checkout=checkout)
         epochs = [read_json(path)[-2] for path in Path(out).glob("fold*/history.json")]
     return round(sum(TRAINING_CLIPS / epoch["seconds"] for epoch in epochs))
 
 
 def against_checkout(root, other):
     """Two folds at once; the median of three turns each."""
-
-    def within(checkout):
-        with chdir(checkout):  # `python -m` looks in the working folder first
-            return command(root, "1,2", "train.precision=float32")
-
-    turns = [(within(Path(__file__).parent.parent), within(other)) for _ in range(3)]
+    checkouts = Path(__file__).parent.parent, other
+    turns = [[command(root, "1,2", "train.precision=float32", checkout=path) for path in checkouts] for _ in range(3)]
     ours, theirs = map(statistics.median, zip(*turns, strict=True))
     return {"clips_per_second": {"this": ours, "other": theirs}, "speed_up": round(ours / theirs, 2)}
 
@@ -94,4 +90,6 @@ if __name__ == "__main__":
     root, *other = (Path(argument).absolute() for argument in sys.argv[1:])
     figures = against_checkout(root, *other) if other else against_plain_loop(root)
     print(figures)
-    record("training_float32" if other else "training_speed", figures)
+    record(
+        f"training_float32_{torch.backends.cpu.get_cpu_capability().lower()}" if other else "training_speed", figures
+    )

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from audiograph.audio.spectrogram import log_level
 from audiograph.models.encoders.base import FrameEncoder, Projection
 from audiograph.models.spec import ModelSpec
+from audiograph.models.winograd import winograd_convolution, winograd_pays
 
 
 class ConvLayer(nn.Module):
@@ -25,9 +26,15 @@ class ConvLayer(nn.Module):
         self.shortcut = inputs == outputs and stride == (1, 1)
 
     def forward(self, x: Tensor) -> Tensor:
-        wrapped = torch.cat([x[:, :, -self.wrap :], x, x[:, :, : self.wrap]], dim=2) if self.wrap else x
-        y = self.norm(self.convolution(wrapped))
+        y = self.norm(self.convolve(x))
         return (y.add_(x) if self.shortcut else y).relu_()
+
+    def convolve(self, x: Tensor) -> Tensor:
+        if self.wrap:
+            return self.convolution(torch.cat([x[:, :, -self.wrap :], x, x[:, :, : self.wrap]], dim=2))
+        if self.training and winograd_pays(self.convolution, x):
+            return winograd_convolution(x, self.convolution.weight, self.convolution.stride[1])
+        return self.convolution(x)
 
     def fold_norm(self) -> None:
         """For inference only: merge the norm into the convolution."""
