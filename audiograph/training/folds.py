@@ -27,7 +27,7 @@ from audiograph.runtime.files import write_json
 from audiograph.runtime.jobs import run_jobs, usable_cores
 from audiograph.runtime.text import write_csv
 from audiograph.training.examples import hold_out
-from audiograph.training.loop import Trainer, seed_for
+from audiograph.training.loop import EXCERPT_EPOCHS, Trainer, seed_for
 from audiograph.training.ranks import current_ranks
 from audiograph.training.rehearsal import remember
 from audiograph.training.run_folder import FoldFolder, json_if_whole
@@ -144,13 +144,21 @@ def estimate_seconds(jobs: Sequence[FoldJob], threads: int) -> float:
     """Time a few steps of the first of these like jobs, and extend that to all their remaining epochs."""
     with torch_threads(threads):
         trainer = jobs[0].trainer()
-        batches, timings = trainer.batches(0), []
-        for step in range(1 + TIMED_STEPS):  # the first also allocates
-            started = time.perf_counter()
-            trainer.step(batches[step % len(batches)], step)["loss"].item()
-            timings.append(time.perf_counter() - started)
+        seconds = step_seconds(trainer)
+        if trainer.examples.excerpt_frames:
+            trainer.take_whole_windows()
+            seconds = EXCERPT_EPOCHS * seconds + (1 - EXCERPT_EPOCHS) * step_seconds(trainer)
     epochs = sum(job.epochs - job.epochs_done() for job in jobs)
-    return float(np.median(timings[1:])) * trainer.steps * epochs * WITH_EVALUATION
+    return seconds * trainer.steps * epochs * WITH_EVALUATION
+
+
+def step_seconds(trainer: Trainer) -> float:
+    batches, timings = trainer.batches(0), []
+    for step in range(1 + TIMED_STEPS):  # the first also allocates
+        started = time.perf_counter()
+        trainer.step(batches[step % len(batches)], step)["loss"].item()
+        timings.append(time.perf_counter() - started)
+    return float(np.median(timings[1:]))
 
 
 def local_device(how: Experiment) -> torch.device:

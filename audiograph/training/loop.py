@@ -125,7 +125,7 @@ class Trainer:
         self.model.train()
         self.frozen.eval()
         if self.examples.excerpt_frames and epoch >= int(EXCERPT_EPOCHS * self.recipe.train.epochs):
-            self.examples.excerpt_frames, self.update = None, self.new_update()  # a replayed step has fixed shapes
+            self.take_whole_windows()
         batches = self.batches(epoch)
         torch.manual_seed(seed_for(self.recipe.seed, self.fold, epoch, self.ranks.rank + 1))
         records = [self.step(indices, epoch * self.steps + index) for index, indices in enumerate(batches)]
@@ -136,6 +136,9 @@ class Trainer:
         if not (means.isfinite().all() and self.model.output.weight.isfinite().all()):
             raise InputError(f"the loss became NaN in epoch {epoch + 1}; lower train.lr or the loss weights")
         return dict(zip(records[0], means.tolist(), strict=True))
+
+    def take_whole_windows(self) -> None:
+        self.examples.excerpt_frames, self.update = None, self.new_update()  # a replayed step has fixed shapes
 
     def step(self, indices: Tensor, step: int) -> dict[str, Tensor]:
         self.optimizers.schedule(step, self.steps * self.recipe.train.epochs)

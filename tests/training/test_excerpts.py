@@ -1,6 +1,7 @@
 """Training on excerpts of each window."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -9,6 +10,7 @@ from helpers import refusal
 
 from audiograph.audio.augment import excerpt
 from audiograph.models.poolings import POOLINGS
+from audiograph.training import folds
 
 
 def test_an_excerpt_is_a_run_of_frames_that_holds_the_sound():
@@ -39,6 +41,13 @@ def test_the_last_epochs_and_evaluation_take_whole_windows():
         trainer.train_epoch(epoch)
     assert lengths == [20] * 18 + [FRAMES] * 2
     assert trainer.update is not before  # a CUDA graph must be captured again
+
+
+def test_the_estimate_counts_the_slower_epochs_on_whole_windows(monkeypatch):
+    monkeypatch.setattr(folds, "step_seconds", lambda trainer: 1 if trainer.examples.excerpt_frames else 11)
+    job = SimpleNamespace(trainer=lambda: tiny_trainer(augment__excerpt=0.5), epochs=10, epochs_done=lambda: 0)
+    steps = job.trainer().steps
+    assert folds.estimate_seconds([job], 1) == pytest.approx((9 * 1 + 11) * steps * folds.WITH_EVALUATION)
 
 
 def test_a_run_resumed_among_the_whole_windows_ends_alike():
