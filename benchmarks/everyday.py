@@ -87,14 +87,12 @@ def measure(model, sets, fold, by_class):
     return {name: round(float(value), 4) for name, value in figures.items()}
 
 
-def quantised(model, sets):
+def quantised(model, sets, path):
     """Calibrated on `sets`, which must be among what the model trained on."""
     clips = [samples for name in ("esc50-16k", "speech", "music", "urbansound") for samples, _ in sets[name]]
     chosen, size = np.linspace(0, len(clips) - 1, MOST_WINDOWS).astype(int), model.audio.samples
-    with tempfile.TemporaryDirectory() as folder:
-        windows = np.stack([filled(clips[index][:size], size, "zeros") for index in chosen])
-        export_onnx(model.path, path := Path(folder, "model.onnx"), windows)
-        return audiograph.load(path)
+    export_onnx(model.path, path, np.stack([filled(clips[index][:size], size, "zeros") for index in chosen]))
+    return audiograph.load(path)
 
 
 if __name__ == "__main__":
@@ -103,7 +101,9 @@ if __name__ == "__main__":
     material = lru_cache(2)(partial(test_material, data))
     for fold in (fold for fold in range(1, 6) if (run / f"fold{fold}").exists()):
         model, sets = fold_model(run, fold), material(fold)
-        folds[fold] = measure(model if in_float32 else quantised(model, material(fold % 5 + 1)), sets, fold, by_class)
+        with tempfile.TemporaryDirectory() as scratch:
+            model = model if in_float32 else quantised(model, material(fold % 5 + 1), Path(scratch, "model.onnx"))
+            folds[fold] = measure(model, sets, fold, by_class)
     figures = over_folds(folds)
     figures["esc50_recall"] = {label: round(float(np.mean(hits)), 3) for label, hits in by_class.items()}
     print(figures)

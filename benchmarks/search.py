@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import soundfile
-from everyday import UNKNOWN
+from everyday import UNKNOWN, quantised, test_material
 from held_out import RATE, fold_model, samples_of
 from measuring import record, run_process
 from mixing import one_event, over_folds, sequence
@@ -78,7 +78,8 @@ def loudest(samples, seconds):
     return samples[first : first + size]
 
 
-def measure(model, data, fold, folder):
+def measure(run, data, fold, folder):
+    model = quantised(fold_model(run, fold), test_material(data, fold % 5 + 1), folder / "model.onnx")
     figures, (sets, beds) = {}, material(data, fold)
     for name, clips in sets.items():
         numbered = [(samples_of(clip), index) for index, clip in enumerate(clips)]
@@ -157,8 +158,6 @@ if __name__ == "__main__":
             figures = timing(options, Path(scratch))
         else:
             folds = [fold for fold in options.folds if (options.run / f"fold{fold}").exists()]
-            figures = over_folds(
-                {k: measure(fold_model(options.run, k), options.data, k, Path(scratch)) for k in folds}
-            )
+            figures = over_folds({fold: measure(options.run, options.data, fold, Path(scratch)) for fold in folds})
     print(figures)
     record(f"search_{options.part}", figures)

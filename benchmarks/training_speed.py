@@ -90,6 +90,5 @@ if __name__ == "__main__":
     root, *other = (Path(argument).absolute() for argument in sys.argv[1:])
     figures = against_checkout(root, *other) if other else against_plain_loop(root)
     print(figures)
-    record(
-        f"training_float32_{torch.backends.cpu.get_cpu_capability().lower()}" if other else "training_speed", figures
-    )
+    kernels = torch.backends.cpu.get_cpu_capability().lower()
+    record(f"training_float32_{kernels}" if other else "training_speed", figures)

@@ -29,6 +29,7 @@ changing_threads = threading.Lock()
 
 class Engine(NamedTuple):
     name: str
+    file: Path  # the checkpoint or its export, which differ if that is quantised
     run: Callable[[Sequence[str], np.ndarray], Sequence[np.ndarray]]
     outputs: Collection[str]  # of `Scores`: an export from format 1 has no `nodes`, and only a detector `moments`
     embedding_size: int
@@ -59,7 +60,7 @@ def open_model(
     if exported.is_file() and (device == "cpu" or (device == "auto" and (small_job or not has_usable_gpu()))):
         session = open_export(exported)
         is_its_own = session.get_modelmeta().custom_metadata_map.get("checkpoint_sha256") == content_hash(checkpoint)
-        if is_its_own and set(outputs) <= set((engine := onnx_engine(session)).outputs):
+        if is_its_own and set(outputs) <= set((engine := onnx_engine(session, exported)).outputs):
             return spec, engine
     if find_spec("torch") is None:
         raise InputError(f"{checkpoint} needs torch, or a CPU and a new export beside it; {how_to_install('torch')}")
@@ -70,7 +71,7 @@ def open_export_alone(path: Path, device: str, outputs: Collection[str]) -> tupl
     if device not in ("auto", "cpu"):
         raise InputError(f"an export runs on the CPU; for device={device}, give the .safetensors file as checkpoint")
     session = open_export(path)
-    spec, engine = exported_spec(session, path), onnx_engine(session)
+    spec, engine = exported_spec(session, path), onnx_engine(session, path)
     if missing := sorted(set(outputs) - set(engine.outputs)):
         raise InputError(f"{path} has no output {missing[0]}; give its .safetensors file, or export that again")
     return spec, engine
@@ -101,14 +102,14 @@ def torch_has_cuda() -> bool:
     return bool(runpy.run_path(str(Path(package.origin).with_name("version.py"))).get("cuda"))
 
 
-def onnx_engine(session: Any) -> Engine:
+def onnx_engine(session: Any, file: Path) -> Engine:
     shapes = {output.name: output.shape for output in session.get_outputs()}
     step_seconds = float(session.get_modelmeta().custom_metadata_map.get("step_seconds", 0))
 
     def run(outputs: Sequence[str], samples: np.ndarray) -> Sequence[np.ndarray]:
         return session.run(list(outputs), {"waveform": samples})
 
-    return Engine("onnxruntime", run, shapes, shapes["embedding"][1], step_seconds, CPU_BATCH)
+    return Engine("onnxruntime", file, run, shapes, shapes["embedding"][1], step_seconds, CPU_BATCH)
 
 
 def torch_engine(checkpoint: Path, device_name: str) -> Engine:
@@ -129,7 +130,9 @@ def torch_engine(checkpoint: Path, device_name: str) -> Engine:
     sizes = model.graph_encoder.out_features, model.frame_encoder.step_seconds
     batch_size = GPU_BATCH if device.type == "cuda" else 2 * CPU_BATCH
     torch.get_num_threads()  # fixes the caller's count before any worker changes its own
-    engine = Engine("torch", run, outputs, *sizes, batch_size, use_one_torch_thread, lambda: torch_threads(1))
+    engine = Engine(
+        "torch", checkpoint, run, outputs, *sizes, batch_size, use_one_torch_thread, lambda: torch_threads(1)
+    )
     return engine._replace(model=model) if device.type == "cpu" else engine
 
 

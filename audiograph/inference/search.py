@@ -38,7 +38,7 @@ class SearchIndex:
         self.root, self.files, self.passed_over = list_input(input)
         prefix = os.fsencode(self.root.resolve()).rstrip(b"/") + b"/"
         self.names = {prefix + os.fsencode(file): file for file in self.files}
-        key = digest(CACHE_FORMAT, content_hash(predictor.path), self.sketcher.step_seconds, DIMENSIONS, channel)
+        key = digest(CACHE_FORMAT, content_hash(predictor.engine.file), self.sketcher.step_seconds, DIMENSIONS, channel)
         self.cache_file = cache_folder() / "search" / f"{key}.sqlite"
         self.skipped: dict[str, str] = {}
         self.share_done = 0.0  # of the recordings that had to be embedded

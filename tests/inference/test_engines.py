@@ -40,7 +40,7 @@ def machine(monkeypatch):
         monkeypatch.setattr(engines, "has_cuda_driver", lambda: True)
         monkeypatch.setattr(engines, "find_spec", lambda name: ModuleSpec(name, None, origin="__init__.py"))
         monkeypatch.setattr(device, "choose_device", lambda name: asked.append(name) or torch.device(chosen))
-        monkeypatch.setattr(engines, "torch_engine", lambda *_: engines.Engine("torch", None, (), 1, 0.1, 1))
+        monkeypatch.setattr(engines, "torch_engine", lambda *_: engines.Engine("torch", None, None, (), 1, 0.1, 1))
         return asked
 
     return arrange

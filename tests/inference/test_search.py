@@ -91,6 +91,13 @@ def test_only_what_changed_is_embedded_again(checkpoint, detector, embedded):
     assert len(embedded) == 5
 
 
+def test_a_quantised_export_and_its_checkpoint_keep_their_embeddings_apart(embedded):
+    shutil.copy(shipped := audiograph.load().path, "model.safetensors")
+    exact = search("model.safetensors").out
+    shutil.copy(shipped.with_suffix(".onnx"), "model.onnx")
+    assert search("model.safetensors", "queries/siren.wav", "device=cpu").out != exact and len(embedded) == 4
+
+
 @pytest.mark.parametrize("damage", ["empty", "zeros", "cut", "values"])
 def test_a_damaged_cache_is_made_again(checkpoint, damage):
     first = search(checkpoint).out
