@@ -12,6 +12,7 @@ from audiograph.audio.spectrogram import SILENT_POWER
 from audiograph.config.recipe import AugmentSettings
 
 HISS_BELOW_PEAK_DB = (25, 65)
+LONGEST_SPLICE = 0.6  # as a share of the clip
 MASK_BELOW_PEAK_DB = 40
 NOISE_CLIPS = 32
 
@@ -42,8 +43,7 @@ class Augmenter:
             frames = change_speed(frames, settings.speed) if settings.speed else frames
             frames = pitch_shift_and_equalise(frames, settings.pitch, settings.gain_db)
         frames, offsets = self.time_shift(frames)
-        if settings.mix:
-            frames, targets = mix(frames, targets, settings.mix, self.noise is not None, self.multi_label)
+        frames, targets = self.combine(frames, targets)
         if self.noise is not None:
             if settings.hiss or settings.hiss_only:
                 frames, targets = add_hiss(frames, targets, self.noise, settings.hiss, settings.hiss_only)
@@ -51,6 +51,15 @@ class Augmenter:
         if settings.time_mask or settings.mel_mask:
             frames = mask(frames, settings.time_mask, settings.mel_mask, self.noise is not None)
         return Augmented(frames, targets, shift(frames, -offsets) if settings.stale_edges else None)
+
+    def combine(self, frames: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        """A clip is spliced with its neighbour in the batch, or mixed with it, but never both."""
+        settings, is_power = self.settings, self.noise is not None
+        mixed = mix(frames, targets, settings.mix, is_power, self.multi_label) if settings.mix else (frames, targets)
+        if not (settings.splice and is_power):
+            return mixed
+        chosen, spliced = chance(frames, settings.splice), splice(frames, targets, self.multi_label)
+        return either(chosen, spliced[0], mixed[0]), torch.where(chosen, spliced[1], mixed[1])
 
 
 def uniform(like: Tensor, low: float, high: float, columns: int = 1) -> Tensor:
@@ -138,8 +147,21 @@ def mix(
         level = loudness(frames)
         own, other = own.square() / level, other.square() / level.roll(1, 0)
     mixed = torch.addcmul(frames * own[..., None], frames.roll(1, 0), other[..., None])
-    mixed_targets = ratio * targets + (1 - ratio) * targets.roll(1, 0)
-    return mixed, (2 * mixed_targets).clamp(max=1) if multi_label else mixed_targets
+    return mixed, shared_targets(targets, ratio, multi_label)
+
+
+def splice(power: Tensor, targets: Tensor, multi_label: bool = False) -> tuple[Tensor, Tensor]:
+    """Replace a stretch of each clip by its neighbour's, matched in loudness. Each part counts by its amplitude."""
+    power = power / loudness(power)[..., None]
+    kept = outside_span(power, power.shape[1], LONGEST_SPLICE)[..., None].to(power.dtype)
+    parts = power * kept, power.roll(1, 0) * (1 - kept)
+    own, other = (part.sum(2).sqrt().sum(1, keepdim=True) for part in parts)
+    return parts[0] + parts[1], shared_targets(targets, own / (own + other + 1e-9), multi_label)
+
+
+def shared_targets(targets: Tensor, own_share: Tensor, multi_label: bool) -> Tensor:
+    shared = own_share * targets + (1 - own_share) * targets.roll(1, 0)
+    return (2 * shared).clamp(max=1) if multi_label else shared
 
 
 def add_hiss(power: Tensor, targets: Tensor, noise: Tensor, share: float, only_share: float) -> tuple[Tensor, Tensor]:

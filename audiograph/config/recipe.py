@@ -213,6 +213,8 @@ class AugmentSettings(Section):
     """Share of clips cut down to a stretch around a loud moment."""
     mix: Share = 0
     """Share of clips mixed with another."""
+    splice: Share = 0
+    """Share of clips that, instead of a mix, have a stretch replaced by another's."""
     hiss: Share = 0
     """Share of clips given a noise floor."""
     hiss_only: Share = 0

@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from audiograph.audio.augment import Augmenter, crop, mix, pitch_shift_and_equalise
+from audiograph.audio.augment import Augmenter, crop, mix, pitch_shift_and_equalise, splice
 from audiograph.audio.shift import TimeShift, shift
 from audiograph.config.recipe import AugmentSettings
 
@@ -33,6 +33,37 @@ def test_mixing_matches_loudness_before_applying_the_ratio():
     mixed, targets = mix(power, torch.eye(2), share=1)
     amplitudes = mixed[:, 0].sqrt()
     assert_close(amplitudes / amplitudes.sum(1, keepdim=True), targets)
+
+
+def alternating_bands(clips):
+    """Loud in the first band or faint in the second, in turn, with the band as the class."""
+    targets = torch.eye(2).repeat(clips // 2, 1)
+    return (targets * torch.tensor([1000, 0.001]))[:, None].repeat(1, 50, 1), targets
+
+
+def test_a_splice_is_one_stretch_and_counts_by_its_length():
+    power, own = alternating_bands(200)
+    spliced, targets = splice(power, own)
+    assert_close(spliced.amax(2), spliced.sum(2))
+    assert_close(spliced.sum(2), torch.full((200, 50), 2.0))
+    assert_close(targets, spliced.mean(1) / 2)
+    assert (spliced[..., 0].diff() != 0).sum(1).max() == 2
+    assert 0.38 <= (targets * own).sum(1).min() < 0.45
+
+
+def test_silence_that_is_spliced_in_brings_no_label():
+    power, own = alternating_bands(200)
+    power[1::2] = 0
+    assert_close(splice(power, own)[1][::2], own[::2])
+
+
+def test_a_clip_is_spliced_or_mixed_but_not_both():
+    power, own = alternating_bands(400)
+    frames, targets, _ = Augmenter(AugmentSettings(mix=1, splice=0.25), torch.ones(1, 50, 2))(power, own)
+    spliced = (frames.amin(2) == 0).all(1)
+    assert 70 < spliced.sum() < 130 and (frames[~spliced] > 0).all()
+    amplitudes = frames.sqrt().sum(1)
+    assert_close(targets, amplitudes / amplitudes.sum(1, keepdim=True))
 
 
 def test_gain_and_pitch_stay_within_their_limits():

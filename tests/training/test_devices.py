@@ -11,6 +11,7 @@ from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from audiograph.config.recipe import AugmentSettings
 from audiograph.datasets.clips import Event
 from audiograph.datasets.corpus import TimedWindow
 from audiograph.models.poolings import POOLINGS
@@ -21,8 +22,7 @@ from audiograph.training.objective import losses
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA GPU")
 POOLS = list(POOLINGS)
 AUGMENTED = {
-    f"augment__{key}": 0.2
-    for key in ("speed", "pitch", "gain_db", "low_pass", "crop", "mix", "hiss", "hiss_only", "time_mask", "mel_mask")
+    f"augment__{key}": 0.2 for key, field in AugmentSettings.model_fields.items() if repr(field.default) == "0"
 }
 
 
