@@ -30,7 +30,7 @@ from audiograph.training.folds import (
     train_fold,
 )
 from audiograph.training.leakage import folds_to_test, unseen_splits
-from audiograph.training.run_folder import FORMAT_VERSION, claimed, has_fields, identity, json_if_whole, run_files
+from audiograph.training.run_folder import FORMAT_VERSION, changed_keys, claimed, has_fields, json_if_whole, run_files
 from audiograph.training.setup import inputs_digest, prepare
 from audiograph.training.start import input_files
 
@@ -52,7 +52,7 @@ def run_study(study: Study, base: Recipe, how: Experiment, draw: Draw) -> StudyR
     folds = folds_to_test(how.folds, splits, needed=True)
     seeds = sorted(set(study.seeds or [base.seed]))
     design = {"arms": [arm.name for arm in arms], "folds": folds, "seeds": seeds}
-    out = how.folder([identity(arm.recipe) for arm in arms], design, corpus.digest)
+    out = how.folder([changed_keys(arm.recipe) for arm in arms], design, corpus.digest)
     check_is_study(out)
     if not how.overwrite:
         check_extends(out, design)

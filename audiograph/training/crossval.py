@@ -24,7 +24,7 @@ from audiograph.training.folds import FoldJob, discard_damaged, local_device, re
 from audiograph.training.leakage import folds_to_test, unseen_splits
 from audiograph.training.loop import History
 from audiograph.training.ranks import joined_ranks
-from audiograph.training.run_folder import FINAL, FoldFolder, check_is_ours, check_owner, claimed, identity
+from audiograph.training.run_folder import FINAL, FoldFolder, changed_keys, check_is_ours, check_owner, claimed
 from audiograph.training.setup import inputs_digest, prepare
 from audiograph.training.start import input_files
 
@@ -101,7 +101,7 @@ def cross_validate(
         corpus, spec = prepare(recipe, how.folds, device, how.check_band)
         corpus = replace(corpus, splits=unseen_splits(corpus, [recipe], how.folds))
         inputs = inputs_digest(recipe, corpus)
-        run = how.folder(identity(recipe), inputs)
+        run = how.folder(changed_keys(recipe), inputs)
         folds = folds_to_test(how.folds, corpus.splits, needed=not final) + [FINAL] * final
         claim = claimed(run, {Path(): (recipe, inputs)}, how.overwrite, input_files([recipe]))
         with claim if ranks.leads else nullcontext(run) as folder:

@@ -28,6 +28,11 @@ def identity(recipe: Recipe) -> dict[str, Any]:
     return recipe.model_dump(mode="json", exclude=LOCATIONS)
 
 
+def changed_keys(recipe: Recipe) -> dict[str, Any]:
+    """What a folder is named for. Without the defaults, a release that adds a key still finds its earlier runs."""
+    return recipe.model_dump(mode="json", exclude=LOCATIONS, exclude_defaults=True)
+
+
 class FoldFolder:
     def __init__(self, run: Path, fold: int) -> None:
         self.is_final = fold == FINAL

@@ -11,10 +11,12 @@ from safetensors.torch import load_file
 
 import audiograph
 from audiograph.config.lookup import load_recipe
+from audiograph.config.recipe import Recipe
 from audiograph.datasets import cache
 from audiograph.datasets.demo import synthesise
 from audiograph.models.spec import checkpoint_path, read_metadata
 from audiograph.training import loop
+from audiograph.training.run_folder import changed_keys
 from audiograph.training.setup import prepare
 
 MODEL = "fold1/model.safetensors"
@@ -91,6 +93,14 @@ def test_a_nan_loss_stops_in_one_line_and_leaves_the_folder_free(quick, pool):
 def test_without_out_the_result_is_printed_and_runs_do_not_collide(quick):
     first, second = (json.loads(call("train", *quick, "train.epochs=1", f"seed={seed}").out) for seed in (0, 1))
     assert first["out"] != second["out"] and first["accuracy"] == metrics(first["out"])["accuracy"]
+
+
+def test_a_key_that_a_later_release_adds_does_not_rename_a_run():
+    class Later(Recipe):
+        new_key: int = 0
+
+    settings = load_recipe("demo", {"augment.mix": "0.3"}).model_dump()
+    assert changed_keys(Later(**settings)) == changed_keys(Recipe(**settings)) != changed_keys(load_recipe("demo"))
 
 
 def test_decoding_is_cached_until_a_file_or_setting_changes(demo, monkeypatch):
