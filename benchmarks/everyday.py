@@ -25,7 +25,6 @@ from audiograph.audio.windows import filled
 from audiograph.config.data import DataSettings
 from audiograph.datasets.clips import Clip
 from audiograph.datasets.listing import list_clips
-from audiograph.models.onnx_export import export_onnx
 
 OFFICE = (
     *("door_wood_knock", "keyboard_typing", "mouse_click", "clock_alarm"),
@@ -89,6 +88,8 @@ def measure(model, sets, fold, by_class):
 
 def quantised(model, sets, path):
     """Calibrated on `sets`, which must be among what the model trained on."""
+    from audiograph.models.onnx_export import export_onnx  # torch would swell the peak memory of timed commands
+
     clips = [samples for name in ("esc50-16k", "speech", "music", "urbansound") for samples, _ in sets[name]]
     chosen, size = np.linspace(0, len(clips) - 1, MOST_WINDOWS).astype(int), model.audio.samples
     export_onnx(model.path, path, np.stack([filled(clips[index][:size], size, "zeros") for index in chosen]))
