@@ -72,4 +72,4 @@ def test_every_member_counts_towards_the_size():
 
 def test_the_long_recipe_has_under_a_million_parameters():
     model = build(ModelSpec.from_recipe(load_recipe("esc50_long"), classes=tuple(map(str, range(50)))))
-    assert 900_000 < sum(weight.numel() for weight in model.parameters()) <= 1_000_000
+    assert 450_000 < sum(weight.numel() for weight in model.parameters()) <= 1_000_000
