@@ -18,11 +18,13 @@ from safetensors.torch import load_file
 
 from audiograph.cli.command import execute
 from audiograph.config.lookup import load_recipe
+from audiograph.config.recipe import AugmentSettings
 from audiograph.datasets.demo import SAMPLE_RATE, synthesise
 from audiograph.models.spec import ModelSpec
 from audiograph.training.start import initial_model
 
 REPOSITORY = Path(__file__).parent.parent
+AUGMENTATIONS = [key for key, field in AugmentSettings.model_fields.items() if repr(field.default) == "0"]  # not False
 
 
 class Finished(NamedTuple):

@@ -1,5 +1,6 @@
 import pytest
 import torch
+from helpers import AUGMENTATIONS
 from torch.testing import assert_close
 
 from audiograph.audio.augment import Augmenter, crop, mix, pitch_shift_and_equalise, splice
@@ -120,9 +121,7 @@ def test_hiss_lies_well_below_its_share_of_clips():
     assert 0.2 < (floors > 0).float().mean() < 0.4 and floors.max() < 1e2
 
 
-@pytest.mark.parametrize(
-    "key", [key for key, field in AugmentSettings.model_fields.items() if repr(field.default) == "0"]
-)
+@pytest.mark.parametrize("key", AUGMENTATIONS)
 def test_no_augmentation_is_ignored_and_none_is_on_by_default(key):
     power = torch.rand(16, 20, 8)
     assert torch.equal(augmented(power), power) and not torch.equal(augmented(power, **{key: 0.9}), power)

@@ -6,12 +6,11 @@ import pytest
 import soundfile
 import torch
 from corpora import tiny_corpus, tiny_model, tiny_recipe
-from helpers import call, demo_waveforms, refusal, untrained
+from helpers import AUGMENTATIONS, call, demo_waveforms, refusal, untrained
 from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from audiograph.config.recipe import AugmentSettings
 from audiograph.datasets.clips import Event
 from audiograph.datasets.corpus import TimedWindow
 from audiograph.models.poolings import POOLINGS
@@ -21,9 +20,7 @@ from audiograph.training.objective import losses
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA GPU")
 POOLS = list(POOLINGS)
-AUGMENTED = {
-    f"augment__{key}": 0.2 for key, field in AugmentSettings.model_fields.items() if repr(field.default) == "0"
-}
+AUGMENTED = {f"augment__{key}": 0.2 for key in AUGMENTATIONS}
 
 
 class Recorder(TorchDispatchMode):
